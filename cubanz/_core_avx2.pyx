@@ -1,0 +1,3 @@
+"""The core, built for AVX2 and FMA."""
+
+include "_core.pyx"

@@ -1,0 +1,3 @@
+"""The core, built for AVX-512."""
+
+include "_core.pyx"

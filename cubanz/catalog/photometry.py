@@ -1,0 +1,63 @@
+"""What every redshift method takes in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+AB_ZERO_POINT = 31.4  # the AB magnitude of 1 nJy
+MAG_PER_LOG = 2.5 / np.log(10)
+
+
+@dataclass(frozen=True)
+class Photometry:
+    """Fluxes and their errors in nJy: contiguous float32 arrays of shape (bands, galaxies), in wavelength order.
+
+    A flux of NaN is unobserved, and a flux of zero or less is undetected. An error of NaN is unknown.
+    """
+
+    bands: tuple[str, ...]
+    flux: np.ndarray
+    error: np.ndarray
+    has_errors: bool
+
+    def __len__(self) -> int:
+        return self.flux.shape[1]
+
+    def take(self, rows: np.ndarray | slice) -> "Photometry":
+        """A copy of some galaxies, given by index, mask or slice."""
+        flux, error = (np.array(planes[:, rows], order="C") for planes in (self.flux, self.error))
+        return replace(self, flux=flux, error=error)
+
+    def take_bands(self, keep: np.ndarray) -> "Photometry":
+        """The bands that a mask selects."""
+        bands = tuple(band for band, kept in zip(self.bands, keep, strict=True) if kept)
+        return replace(self, bands=bands, flux=self.flux[keep], error=self.error[keep])
+
+    def observed(self) -> np.ndarray:
+        """How many bands each galaxy has."""
+        return (self.flux == self.flux).sum(axis=0, dtype=np.int16)
+
+    def magnitudes(self) -> np.ndarray:
+        """AB magnitudes, with NaN where a band is unobserved or undetected."""
+        return AB_ZERO_POINT - 2.5 * np.log10(np.where(self.flux > 0, self.flux, np.nan))
+
+    @staticmethod
+    def join(parts: Sequence["Photometry"]) -> "Photometry":
+        flux, error = np.hstack([part.flux for part in parts]), np.hstack([part.error for part in parts])
+        return replace(parts[0], flux=flux, error=error)
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """Galaxies whose redshifts are known. The weights are positive."""
+
+    photometry: Photometry
+    z: np.ndarray
+    weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def take(self, rows: np.ndarray | slice) -> "Spectra":
+        return Spectra(self.photometry.take(rows), self.z[rows], self.weights[rows])

@@ -1,1 +1,41 @@
+"""Photometric redshifts with calibrated p(z).
+
+Each name is imported when first used, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .assess.metrics import scores as scores
+    from .errors import CubanzError as CubanzError
+    from .methods.default import CuBANz as CuBANz
+    from .methods.estimator import load as load
+    from .methods.registry import create as create
+    from .pdfs import Pdfs as Pdfs
+    from .reporting import verbose as verbose
+    from .results import Flag as Flag
+
+_HOMES = {
+    "CuBANz": "methods.default",
+    "CubanzError": "errors",
+    "Flag": "results",
+    "Pdfs": "pdfs",
+    "create": "methods.registry",
+    "load": "methods.estimator",
+    "scores": "assess.metrics",
+    "verbose": "reporting",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cubanz' has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,8 +1,9 @@
 """p(z) for many galaxies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
+from types import MappingProxyType
 from typing import Self
 
 import numpy as np
@@ -23,6 +24,7 @@ class Pdfs(ABC):
     """
 
     ancillary: dict[str, np.ndarray]  # columns that `write` puts beside each p(z)
+    meta: Mapping[str, object] = MappingProxyType({})
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -38,6 +40,18 @@ class Pdfs(ABC):
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Planes of the quantiles and then the mean. `levels` is shaped like `points`."""
 
+    @classmethod
+    @abstractmethod
+    def join(cls, parts: Sequence[Self]) -> Self: ...
+
+    @abstractmethod
+    def erase(self, rows: np.ndarray) -> None:
+        """Marks these galaxies as having no estimate."""
+
+    @abstractmethod
+    def widened(self, factor: float) -> Self:
+        """The same p(z), made broader by about this factor."""
+
     @abstractmethod
     def mode(self) -> np.ndarray:
         """The redshift at which each p(z) is highest."""
@@ -50,6 +64,7 @@ class Pdfs(ABC):
         index = rows if isinstance(rows, slice) else np.atleast_1d(np.asarray(rows))
         part = self._take(index)
         part.ancillary = {name: column[index] for name, column in self.ancillary.items()}
+        part.meta = dict(self.meta)
         return part
 
     def __repr__(self) -> str:
@@ -76,8 +91,12 @@ class Pdfs(ABC):
             raise CubanzError("A quantile's level must be between 0 and 1.")
         return _per_galaxy(self._quantiles(levels)[:-1], level)
 
+    def summary(self, levels: Sequence[float]) -> np.ndarray:
+        """One row for each of these quantiles, and one for the mean."""
+        return self._quantiles(self._planes(levels))
+
     def mean(self) -> np.ndarray:
-        return self._quantiles(np.empty((0, 1), np.float32))[0]
+        return self.summary([])[0]
 
     def pit(self, z_true: ArrayLike) -> np.ndarray:
         """Each galaxy's CDF at its own true redshift."""
@@ -104,7 +123,7 @@ class Pdfs(ABC):
         """Saves an HDF5 file that `qp.read` opens."""
         from .catalog.writers import pdf_writer
 
-        with pdf_writer(path, {}) as write:
+        with pdf_writer(path, dict(self.meta)) as write:
             write(self)
 
 
@@ -132,7 +151,7 @@ class Mixtures(Pdfs):
         return self.batch[2].T
 
     @classmethod
-    def join(cls, parts: Sequence["Mixtures"]) -> Self:
+    def join(cls, parts: Sequence[Self]) -> Self:
         return cls(np.concatenate([part.batch for part in parts], axis=2))
 
     def __len__(self) -> int:
@@ -146,6 +165,12 @@ class Mixtures(Pdfs):
 
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         return kernels.mixture_quantiles(self.batch, levels)
+
+    def erase(self, rows: np.ndarray) -> None:
+        self.batch[:, :, rows] = np.nan
+
+    def widened(self, factor: float) -> Self:
+        return type(self)(self.batch * np.array([1, 1, factor], np.float32)[:, None, None])
 
     def mode(self) -> np.ndarray:
         return kernels.mixture_modes(self.batch)

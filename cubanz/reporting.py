@@ -11,10 +11,13 @@ log.addHandler(logging.NullHandler())
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
+        text = ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        if sys.stderr.isatty():
+            from tqdm import tqdm
 
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+            tqdm.write(text, file=sys.stderr)  # keeps a bar whole
+        else:
+            print(text, file=sys.stderr)
 
 
 _handler = _ToStandardError()

@@ -1,0 +1,1 @@
+"""Scores and figures, from plain columns and p(z). Nothing here knows a method."""

@@ -1,0 +1,1 @@
+"""Files and tables in, `Photometry` out; and result tables back to files."""

@@ -18,6 +18,7 @@ cdef struct Parts:
     float raw_width[MAX_PARTS][BLOCK]
     float width_gain[MAX_PARTS][BLOCK]
     float log_mu[NEAREST][BLOCK]
+    float whole[BLOCK]  # the whole-sample Gaussians' share
 
 
 cdef inline void dot_lanes(const float* a, const float* b, Py_ssize_t count, float* partial) noexcept nogil:
@@ -116,19 +117,30 @@ cdef class MixtureNetwork(Network):
                 p.width[k][g] = <f32>0.005 * z_scale
         for k in range(self.parts - count):
             self.consult_expert(block, s, k, p)
-        memcpy(top, p.weight[0], sizeof(top))
-        fill(total, BLOCK, 0)
         for k in range(self.parts):
+            for g in range(BLOCK):
+                p.width[k][g] += p.width_gain[k][g] * softplus(p.raw_width[k][g])
+        # The whole-sample Gaussians share one unit of weight, and each expert adds the exponential of its logit.
+        memcpy(top, p.weight[0], sizeof(top))
+        for k in range(1, count):
             for g in range(BLOCK):
                 top[g] = greater(top[g], p.weight[k][g])
-                p.width[k][g] += p.width_gain[k][g] * softplus(p.raw_width[k][g])
-        for k in range(self.parts):
+        fill(total, BLOCK, 0)
+        for k in range(count):
             for g in range(BLOCK):
-                p.weight[k][g] = fast_exp(greater(p.weight[k][g] - top[g], -25))
+                p.weight[k][g] = fast_exp(greater(p.weight[k][g] - top[g], -20))
                 total[g] += p.weight[k][g]
+        fill(p.whole, BLOCK, 1)
+        for k in range(count, self.parts):
+            for g in range(BLOCK):
+                p.weight[k][g] = fast_exp(clamp(p.weight[k][g], -20, 8))
+                p.whole[g] += p.weight[k][g]
+        for g in range(BLOCK):
+            p.whole[g] = <f32>1 / p.whole[g]
+            total[g] = p.whole[g] / total[g]
         for k in range(self.parts):
             for g in range(BLOCK):
-                p.weight[k][g] /= total[g]
+                p.weight[k][g] *= total[g] if k < count else p.whole[g]
 
     cdef double loss(self, Block block, Scratch* s, float* gradient) noexcept nogil:
         """Minus the log likelihood, averaged over the draws of each galaxy's redshift."""
@@ -173,6 +185,13 @@ cdef class MixtureNetwork(Network):
                     slope[1][k][g] -= r * t * inverse[k][g]
                     slope[2][k][g] += r * (<f32>1 - t * t) * inverse[k][g]
         if gradient != NULL:
+            fill(total, BLOCK, 0)
+            for k in range(self.gaussians):
+                for g in range(BLOCK):
+                    total[g] += slope[0][k][g]
+            for k in range(self.gaussians):
+                for g in range(BLOCK):
+                    slope[0][k][g] -= total[g] * p.weight[k][g] / p.whole[g]
             for k in range(self.parts):
                 for g in range(BLOCK):
                     slope[1][k][g] *= self.z_scale if k < self.gaussians else self.delta_z
@@ -215,11 +234,11 @@ cdef class MixtureNetwork(Network):
                 for i in range(hidden):
                     gradient[at + hidden + i] += offset * values[g * hidden + i]
 
-    def mixture(self, Examples examples, Py_ssize_t rows):
+    def mixture(self, Examples examples, Py_ssize_t rows, float widening=1):
         """Weights, means and widths, as an array of shape (3, parts, rows)."""
         cdef Scratch s
         cdef Parts p
-        cdef Py_ssize_t index, k
+        cdef Py_ssize_t index, k, g
         result = aligned(3, self.parts, rows)
         cdef float[:, :, ::1] out = result
         _memory = self.allocate(&s)
@@ -228,6 +247,9 @@ cdef class MixtureNetwork(Network):
                 self.forward(examples.block(index), &s, False)
                 self.blend(examples.block(index), &s, &p)
                 for k in range(self.parts):
+                    for g in range(BLOCK):  # some mass stays above z = 0, however strange the galaxy
+                        p.mean[k][g] = greater(p.mean[k][g], -2 * p.width[k][g])
+                        p.width[k][g] *= widening
                     store_block(p.weight[k], rows, index, &out[0, k, 0])
                     store_block(p.mean[k], rows, index, &out[1, k, 0])
                     store_block(p.width[k], rows, index, &out[2, k, 0])

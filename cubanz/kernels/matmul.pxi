@@ -9,11 +9,19 @@ cdef enum:
 cdef struct WideRow:
     float lanes[TILE]
 
+cdef struct TripleRow:
+    float lanes[3 * PAD]
+
+cdef struct DoubleRow:
+    float lanes[2 * PAD]
+
 cdef struct NarrowRow:
     float lanes[PAD]
 
 ctypedef fused TileRow:
     WideRow
+    TripleRow
+    DoubleRow
     NarrowRow
 
 cdef struct Strided:
@@ -87,9 +95,12 @@ cdef void multiply(
     while j + TILE <= columns:
         multiply_strip(<WideRow*>(c + j), a, b + j, start + j, start_down, rows, depth, columns)
         j += TILE
-    while j < columns:
+    if columns - j == 3 * PAD:
+        multiply_strip(<TripleRow*>(c + j), a, b + j, start + j, start_down, rows, depth, columns)
+    elif columns - j == 2 * PAD:
+        multiply_strip(<DoubleRow*>(c + j), a, b + j, start + j, start_down, rows, depth, columns)
+    elif columns - j == PAD:
         multiply_strip(<NarrowRow*>(c + j), a, b + j, start + j, start_down, rows, depth, columns)
-        j += PAD
 
 
 def matmul(const float[:, ::1] a, const float[:, ::1] b, float[:, ::1] c, Py_ssize_t repeats=1):

@@ -108,7 +108,7 @@ cdef void quantile_lanes(Lanes* m, const float* level, float* out) noexcept nogi
             low[g] = z[g] if gap > 0 else low[g]
             high[g] = high[g] if gap > 0 else z[g]
             guess = z[g] + gap * cdf[g] * (<f32>1 - cdf[g]) / pdf[g]
-            close = fabsf(gap) < <f32>2e-3
+            close = fabsf(gap) < <f32>0.01
             sound = (guess > low[g]) & (guess < high[g]) & (fabsf(guess - z[g]) < <f32>0.75 * stride[g])
             guess = guess if sound else (z[g] if close else <f32>0.5 * (low[g] + high[g]))
             stride[g] = fabsf(guess - z[g]) if sound else high[g] - low[g]

@@ -48,7 +48,6 @@ cdef class Trainer:
     cdef readonly object average
     cdef float[::1] gradient, momentum, power, decay, mean, work
     cdef float muon_rate, adam_rate
-    cdef public float beta, clip
     cdef Py_ssize_t steps, largest
 
     def __init__(self, Network network, float[::1] decay, float muon_rate, float adam_rate):
@@ -59,7 +58,6 @@ cdef class Trainer:
         self.average = state[3]
         self.largest = network.widest * max(network.widest, network.sizes[0])
         self.work = aligned(4 * self.largest)
-        self.beta, self.clip = 0.95, 2
 
     cdef void muon(self, Py_ssize_t layer, float rate) noexcept nogil:
         cdef Py_ssize_t i, rows = self.network.sizes[layer], columns = padded(self.network.sizes[layer + 1])
@@ -68,7 +66,7 @@ cdef class Trainer:
         cdef float* momentum = &self.momentum[at]
         cdef float* gradient = &self.gradient[at]
         cdef float* update = &self.work[0]
-        cdef float beta = self.beta, keep = <f32>1 - rate * self.decay[at]
+        cdef float beta = 0.96, keep = <f32>1 - rate * self.decay[at]
         for i in range(rows * columns):
             momentum[i] = beta * momentum[i] + gradient[i] + <f32>1e-12
             update[i] = beta * momentum[i] + gradient[i]
@@ -100,7 +98,7 @@ cdef class Trainer:
         cdef float* mean = &self.mean[0]
         cdef const float* w = self.network.w
         cdef float norm = sqrtf(squared_norm(gradient, size))
-        cdef float gain = lesser(<f32>1 / rows, self.clip / norm)
+        cdef float gain = lesser(<f32>1 / rows, <f32>2 / norm)  # the mean gradient, cut to a norm of 2
         if not norm < <f32>3e38:
             return
         for i in range(size):

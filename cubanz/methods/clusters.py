@@ -5,11 +5,16 @@ from typing import Self
 
 import numpy as np
 
+from ..catalog.source import Chunk
 from ..core import kernels
 from .parts import require, require_array, require_indices
 
 NEAREST: int = kernels.NEAREST_CLUSTERS
 SWEEP_ROWS = 32_768  # the sweep's time grows as the square of its rows
+CLUSTER_COLUMNS = {
+    "n_clusters": "Clusters whose input similarity test the galaxy passes",
+    "mu_min": "Input similarity to the nearest cluster, per colour",
+}
 
 
 @dataclass(frozen=True)
@@ -61,3 +66,7 @@ class Clusters:
     def match(self, tiles: np.ndarray) -> np.ndarray:
         """Tiles of the nearest clusters, as kernels/clusters.pxi describes."""
         return kernels.nearest_clusters(tiles, self.pairs, self.table, self.threshold)
+
+    def columns(self, matches: np.ndarray, rows: int) -> Chunk:
+        least = matches[:, 0].ravel()[:rows] if len(self) else np.full(rows, np.nan, np.float32)
+        return {"n_clusters": matches[:, 2 * NEAREST].astype(np.int16).ravel()[:rows], "mu_min": least}

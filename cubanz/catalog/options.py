@@ -1,0 +1,39 @@
+"""What a user may say about a catalogue's columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from ..errors import CubanzError, listed, suggestion
+
+
+def name_list(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Names given as a list, or as text with commas between."""
+    words = names.split(",") if isinstance(names, str) else names if names is not None else ()
+    return tuple(word for name in words if (word := str(name).strip()))
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """Each is also an option of the command line. docs/catalogues.md describes them."""
+
+    bands: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    unit: str | None = None
+    redshift: str | None = None
+    where: str | None = None
+    deredden: bool = True
+    allow_mismatch: bool = False
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Self:
+        known = [field.name for field in fields(cls)]
+        for name in given:
+            if name not in known:
+                raise CubanzError(f"There is no option {name}.{suggestion(name, known)} Column options: {listed(known)}.")
+        given = {name: value for name, value in given.items() if value is not None}
+        lists = {name: name_list(given.get(name)) for name in ("bands", "values", "errors")}
+        if len(set(lists["bands"])) < len(lists["bands"]):
+            raise CubanzError(f"--bands names a band twice: {listed(lists['bands'])}.")
+        return cls(**given | lists | ({"unit": str(given["unit"])} if "unit" in given else {}))

@@ -1,0 +1,171 @@
+"""Turns a catalogue's rows into `Photometry`, and says what it met."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core import kernels
+from ..errors import CubanzError, listed
+from ..reporting import log
+from .bands import match_name
+from .conventions import PHOTOMETRIC_SYSTEM
+from .layout import BandColumns, Layout, Origin, find_layout
+from .options import ColumnOptions
+from .photometry import MAG_PER_LOG, Photometry
+from .source import Chunk, Source, chunk_rows
+from .values import as_floats
+
+VALUE_KINDS: tuple[str, ...] = kernels.VALUE_KINDS
+
+
+def fewest_bands(bands: int) -> int:
+    """How many of a model's bands a galaxy needs for an estimate."""
+    return 3 if bands > 3 else 2
+
+
+class PhotometryReader:
+    """With a model's `origin`, it gives the model's bands in the model's order, and refuses a catalogue unlike it."""
+
+    def __init__(self, source: Source, options: ColumnOptions, origin: Origin | None = None, errors: bool = True) -> None:
+        self.source, self._expected = source, origin
+        self.layout: Layout = find_layout(source, options, origin)
+        self.bands = origin.bands if origin else tuple(self.layout.columns)
+        if len(self.bands) > kernels.BAND_LIMIT:
+            raise CubanzError(f"{source.label} has {len(self.bands)} bands; the limit is {kernels.BAND_LIMIT}. Choose with --bands.")
+        self.lacking_errors = [band for band, columns in self.layout.columns.items() if not columns.member.error]
+        self.has_errors = origin.has_errors if origin else errors and not self.lacking_errors
+        self._system = match_name(PHOTOMETRIC_SYSTEM, source.names) if self.layout.survey else None
+        if origin:
+            self._require_bands(origin)
+            if not options.allow_mismatch:
+                self._require_alike(origin)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.layout.used + self.exact
+
+    @property
+    def exact(self) -> list[str]:
+        return [self._system] if self._system else []
+
+    def _require_bands(self, origin: Origin) -> None:
+        source, shared = self.source, [band for band in origin.bands if band in self.layout.columns]
+        if len(shared) < fewest_bands(len(origin.bands)):
+            has = f"only {listed(shared)}" if shared else f"none of them, only {listed(self.layout.columns)}"
+            remedy = "Name its bands in order with --bands." if source.headerless else "Name yours with --values."
+            raise CubanzError(
+                f"The model was trained on {listed(origin.bands)}, but {source.label} has {has}. It needs "
+                f"{fewest_bands(len(origin.bands))} or more. {source.seen()} {remedy}"
+            )
+        if origin.has_errors and self.lacking_errors:
+            raise CubanzError(
+                f"The model was trained with errors, but {source.label} has none for {listed(self.lacking_errors)}. "
+                f"{source.seen()} Name them with --errors, or train a model with --set use_errors=false."
+            )
+
+    def _require_alike(self, origin: Origin) -> None:
+        layout = self.layout
+        for what, trained, found in (
+            ("{} photometry", origin.survey, layout.survey),
+            ("{} photometry", origin.family, layout.family),
+            ("photometry {} for Galactic extinction", origin.extinction, layout.extinction),
+        ):
+            if trained and found and trained != found:
+                raise self._mismatch(what.format(trained), what.format(found))
+
+    def _mismatch(self, trained: str, found: str) -> CubanzError:
+        return CubanzError(
+            f"The model was trained on {trained}, but {self.source.label} holds {found}, so the redshifts would be "
+            "biased. Train on matching photometry, or pass --allow-mismatch if you know that they agree."
+        )
+
+    def systems(self, chunk: Chunk) -> set[str]:
+        found = np.unique(np.ma.compressed(chunk[self._system])) if self._system else np.array([])
+        return {name.strip() for name in found.astype(str)} - {""}
+
+    def convert(self, chunk: Chunk) -> tuple[Photometry, np.ndarray]:
+        """The photometry, and how many values of each of VALUE_KINDS each band has. Safe in threads."""
+        trained = self._expected.systems if self._expected and not self.layout.options.allow_mismatch else ()
+        if trained and (other := self.systems(chunk) - set(trained)):
+            raise self._mismatch(f"PHOTSYS {listed(trained)}", f"PHOTSYS {listed(sorted(other))} (--where can select)")
+        flux, error = np.empty((2, len(self.bands), chunk_rows(chunk)), np.float32)
+        counts = np.zeros((len(self.bands), len(VALUE_KINDS)), np.int64)
+        for at, band in enumerate(self.bands):
+            if band not in self.layout.columns:
+                flux[at] = error[at] = np.nan
+            elif flux.size:
+                self._settle(self.layout.columns[band], chunk, flux[at], error[at], counts[at])
+        if not self.has_errors:
+            error[:] = np.nan
+        return Photometry(self.bands, flux, error, self.has_errors), counts
+
+    def _settle(self, band: BandColumns, chunk: Chunk, flux: np.ndarray, error: np.ndarray, counts: np.ndarray) -> None:
+        member, unit = band.member, band.unit
+
+        def numbers(name: str) -> np.ndarray:
+            column = chunk[name] if member.index is None else chunk[name].reshape(len(flux), -1)[:, member.index]
+            return as_floats(column, name, np.float64 if unit.njy else np.float32)
+
+        stated = numbers(member.error) if member.error and (self.has_errors or band.inverse_variance) else None
+        if stated is not None and band.inverse_variance:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                stated = 1 / np.sqrt(stated)
+        if unit.njy:
+            stated = stated if stated is None or band.error_njy == unit.njy else stated * (band.error_njy / unit.njy)
+            kernels.settle_fluxes(numbers(member.value), stated, unit.njy, member.convention.floor, flux, error, counts)
+        else:
+            kernels.settle_magnitudes(numbers(member.value), stated, unit.to_ab, unit.softening, flux, error, counts)
+        if band.dust:
+            with np.errstate(all="ignore"):
+                dust = numbers(band.dust)
+                gain = np.exp(dust * (band.dust_scale / MAG_PER_LOG)) if band.dust_scale else 1 / dust
+                gain = np.where((gain > 0.5) & (gain < 1e4), gain, np.nan).astype(np.float32)
+            counts[VALUE_KINDS.index("sentinel")] += np.count_nonzero(np.isnan(gain) & ~np.isnan(flux))
+            flux *= gain
+            error *= gain
+
+    def origin(self, bands: tuple[str, ...], systems: set[str]) -> Origin:
+        layout, options = self.layout, self.layout.options
+        known = Origin(bands, self.has_errors, layout.survey, layout.family, layout.extinction, tuple(sorted(systems)))
+        positional = not any("{band}" in value for value in options.values) and (options.values or not layout.pattern)
+        return replace(
+            known,
+            pattern=layout.pattern,
+            given_bands=options.bands if positional else (),
+            given_values=options.values,
+            given_errors=options.errors,
+            given_unit=options.unit or "",
+        )
+
+    def announce(self) -> None:
+        """Says which columns are taken."""
+        layout, bands = self.layout, list(self.layout.columns.values())
+
+        def names(kind: str) -> str:
+            return listed(dict.fromkeys(filter(None, (getattr(band.member, kind) for band in bands))), 12)
+
+        survey = f"{layout.survey} {layout.family}".strip()
+        units = " and ".join(dict.fromkeys(band.unit.name for band in bands)) + (f"; {survey}" if survey else "")
+        log.info("%s: bands %s from %s (%s).", self.source.label, listed(layout.columns, 12), names("value"), units)
+        if self.has_errors:
+            log.info("Errors from %s.", names("error"))
+        elif len(self.lacking_errors) == len(bands):
+            log.info("No error columns found.")
+        elif self.lacking_errors and not self._expected:
+            log.warning("No errors found for %s, so none are used. Leave such bands out with --bands.", listed(self.lacking_errors))
+        else:
+            log.info("The error columns are not used.")
+        if dust := [band.dust for band in bands if band.dust]:
+            log.info("Corrected for Galactic extinction with %s.", listed(dict.fromkeys(dust), 12))
+        elif layout.extinction:
+            log.info("Taken as %s for Galactic extinction.", layout.extinction)
+        if absent := [band for band in self.bands if band not in layout.columns]:
+            log.warning("%s has no band %s, which counts as unobserved in every row.", self.source.label, listed(absent))
+
+    def report(self, counts: np.ndarray) -> None:
+        """Says how many special values were met."""
+        for kind, column in zip(VALUE_KINDS, counts.T, strict=True):
+            if column.any():
+                where = listed((f"{band} {count:,}" for band, count in zip(self.bands, column, strict=True) if count), 12)
+                meaning = "Undetected" if kind == "undetected" else f"Unobserved ({kind})"
+                log.info("%s: %s values (%s).", meaning, f"{column.sum():,}", where)

@@ -1,0 +1,108 @@
+"""Trains the default method's networks: a committee, and then one network with experts that learns its p(z)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..catalog.photometry import Spectra
+from ..core import kernels
+from ..pdfs import Mixtures
+from ..reporting import progress
+from .clusters import Clusters
+from .features import Inputs, degraded, to_tiles
+from .redshift import Lesson
+from .schedule import Deck, Plan, make_trainer, randomise, together, train_committee
+
+DROP_RATE, NOISE_RATE = 0.15, 0.15
+EXPERT_DECAY = 1.0
+STUDENT_RATE = 0.2
+STUDENT_SHARE = 0.7  # of the committee's rounds
+DRAWS = 7  # from the committee's p(z), beside the one true redshift
+
+
+@dataclass
+class School:
+    """`make` builds an empty network, with experts for the clusters at the redshifts given."""
+
+    lesson: Lesson
+    inputs: Inputs
+    make: Callable[[np.ndarray], Any]
+    z_scale: float
+
+    def __post_init__(self) -> None:
+        self.plan = Plan.of(len(self.lesson.training))
+        (self._rng,) = self.lesson.rng.spawn(1)  # only for the task that prepares a round
+        self._deck = Deck(len(self.lesson.training), self._rng)
+
+    def _plain(self) -> Any:
+        return self.make(np.empty(0, np.float32))
+
+    def _deal(self) -> tuple[Spectra, np.ndarray]:
+        spectra = self.lesson.training.take(self._deck.deal(self.plan.rows))
+        return spectra, self.lesson.bands.tiles(degraded(spectra.photometry, self._rng, DROP_RATE, NOISE_RATE))
+
+    def _new_member(self) -> Any:
+        """Its Gaussians start spread over the training redshifts."""
+        member = self._plain()
+        randomise(member, self.lesson.rng)
+        means = np.split(member.matrices(member.weights)[-1][-1], 3)[1]
+        means += np.quantile(self.lesson.training.z, (np.arange(len(means)) + 0.5) / len(means)) / self.z_scale
+        return member
+
+    def committee(self, size: int) -> tuple[list[Any], int]:
+        """The members, and the rounds for which the held-out galaxies let them train."""
+        lesson, held_out = self.lesson, self.lesson.held_out
+        tests = kernels.Examples(self.inputs(lesson.bands.tiles(held_out.photometry)))
+
+        def next_round() -> Any:
+            spectra, tiles = self._deal()
+            return kernels.Examples(self.inputs(tiles), None, to_tiles(spectra.z), to_tiles(spectra.weights))
+
+        def likelihood(weights: np.ndarray) -> np.ndarray:
+            network = self._plain()
+            network.weights[:] = weights
+            # The floor keeps a few wrong spectra from deciding when to stop.
+            return Mixtures(network.mixture(tests, len(held_out))).pdf(held_out.z[:, None])[:, 0] + 1e-3 / self.z_scale
+
+        members = [self._new_member() for _ in range(size)]
+        with progress("Training the committee", None, "rounds") as advance:
+            rounds = train_committee(members, next_round, likelihood, held_out.weights, self.plan, lesson.rng, lesson.pool, advance)
+        return members, rounds
+
+    def distil(self, members: list[Any], rounds: int, clusters: Clusters | None, sizes: np.ndarray) -> Any:
+        """Continues the first member, with an expert for each cluster of these sizes, on the committee's p(z).
+
+        Most targets are draws, not true redshifts. A galaxy matches the cluster that it helped to form too well, and
+        experts taught only the truth come to trust that.
+        """
+        student = self.make(clusters.redshifts) if clusters else self._plain()
+        student.weights[: len(members[0].weights)] = members[0].weights
+        decay = np.zeros_like(student.weights)
+        if clusters:
+            student.experts(decay)[0][:] = EXPERT_DECAY
+            # Each starts with a small say: larger for a large cluster, and falling with the galaxy's distance from it.
+            biases = student.experts(student.weights)[1]
+            biases[:, 0], biases[:, 2], biases[:, 3] = np.log(sizes / 100) - 4, -1, -2
+        trainer, rows = make_trainer(student, decay), self.plan.rows
+
+        def next_round() -> Any:
+            spectra, tiles = self._deal()
+            inputs = self.inputs(tiles)
+            blend = np.concatenate([member.mixture(kernels.Examples(inputs), rows) for member in members], axis=1)
+            blend[0] /= len(members)
+            strata = (self._rng.random(rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
+            draws = kernels.mixture_draws(blend, strata, self._rng.standard_normal(strata.shape, np.float32))
+            targets = to_tiles(np.vstack([draws, spectra.z]))
+            return kernels.Examples(inputs, clusters.match(tiles) if clusters else None, targets, to_tiles(spectra.weights))
+
+        rounds, examples = max(round(STUDENT_SHARE * rounds), 8), next_round()
+        with progress("Training the experts", rounds, "rounds") as advance:
+            for done in range(rounds):
+                rates = STUDENT_RATE * self.plan.rates(done, rounds)
+                learn = partial(trainer.run, examples, self.plan.batches(self.lesson.rng), rates)
+                examples = together(self.lesson.pool, [learn, next_round][: 1 + (done + 1 < rounds)])[-1]
+                advance(1)
+        return student

@@ -1,0 +1,120 @@
+"""The default method: colour clusters with an expert each, blended with a whole-sample mixture network."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..catalog.photometry import Photometry
+from ..catalog.source import Chunk
+from ..core import kernels
+from ..pdfs import Mixtures
+from ..results import DESCRIPTIONS
+from .calibration import widening
+from .clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
+from .committee import School
+from .features import MAGNITUDES, MASKS, Inputs
+from .parts import require, require_array
+from .redshift import Lesson, RedshiftEstimator
+from .settings import setting
+
+SOFT_LIMIT = 5
+WAVE_TURNS = 0.25
+COLOUR_REACH = 2
+MOST_CLUSTERS = 128
+TRUST = 200  # galaxies' worth of belief that the likelihood has already made the intervals true
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/methods.md describes these."""
+
+    use_errors: bool = True
+    experts: bool = True
+    committee: int = setting(4, 1, 32)
+    layers: int = setting(4, 1, kernels.LAYER_LIMIT - 1)
+    width: int = setting(0, 0, kernels.WIDTH_LIMIT)
+    gaussians: int = setting(8, 1, kernels.GAUSSIAN_LIMIT)
+    delta_z: float = setting(0.025, 1e-4, 1)
+    mu_threshold: float = setting(1.2, 0.01, 100)
+    min_members: int = setting(20, 2, SWEEP_ROWS)
+
+
+def _network(sizes: tuple[int, ...], gaussians: int, z_scale: float, delta_z: float, cluster_z: np.ndarray) -> Any:
+    return kernels.MixtureNetwork(sizes, gaussians, z_scale, cluster_z, delta_z)
+
+
+@dataclass(frozen=True)
+class State:
+    inputs: Inputs
+    clusters: Clusters
+    experts: bool
+    hidden: tuple[int, ...]
+    gaussians: int
+    z_scale: float
+    delta_z: float
+    weights: np.ndarray
+    widening: float
+    rounds: int
+
+    def __post_init__(self) -> None:
+        require(all(0 < scale < 1e3 for scale in (self.z_scale, self.delta_z, self.widening)), "a scale is out of range")
+        self.network  # noqa: B018  (building it checks the weights)
+
+    @cached_property
+    def network(self) -> Any:
+        cluster_z = self.clusters.redshifts[: None if self.experts else 0]
+        network = _network((len(self.inputs), *self.hidden), self.gaussians, self.z_scale, self.delta_z, cluster_z)
+        require_array("the network", self.weights, np.float32, len(network.weights))
+        network.weights[:] = self.weights
+        return network
+
+    def require_within(self, bands: int) -> None:
+        self.inputs.require_within(4 * bands)
+        self.clusters.require_within(bands)
+
+    def about(self) -> dict[str, Any]:
+        shape = ":".join(map(str, (len(self.inputs), *self.hidden, 3 * self.gaussians)))
+        return {"clusters": len(self.clusters), "network": shape, "rounds": self.rounds, "widening": self.widening}
+
+    def estimate(self, photometry: Photometry, tiles: np.ndarray) -> tuple[Mixtures, Chunk]:
+        matches, rows = self.clusters.match(tiles), len(photometry)
+        batch = self.network.mixture(kernels.Examples(self.inputs(tiles), matches), rows, self.widening)
+        return Mixtures(batch), self.clusters.columns(matches, rows)
+
+
+class CuBANz(RedshiftEstimator):
+    """`CuBANz(seed=0, **settings).fit(catalog)` needs no settings; docs/methods.md lists them."""
+
+    method = "cubanz"
+    Settings = Settings
+    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": State}
+    COLUMNS: ClassVar = DESCRIPTIONS | CLUSTER_COLUMNS
+
+    def _learn(self, lesson: Lesson) -> State:
+        settings, bands, some = self.settings, lesson.bands, lesson.training.take(slice(SWEEP_ROWS))
+        tiles = bands.tiles(some.photometry)
+        scaled = partial(Inputs.robust, tiles=tiles, rows=len(some), limit=SOFT_LIMIT)
+        colours = scaled(bands.colours())
+        inputs = scaled(bands.group(MAGNITUDES) + bands.error_group()) + colours + colours.waves(WAVE_TURNS)
+        inputs += Inputs.scaled(bands.group(MASKS))
+        clusters, labels = Clusters.sweep(
+            tiles,
+            some.z,
+            bands.colours(COLOUR_REACH),
+            delta_z=settings.delta_z,
+            threshold=settings.mu_threshold,
+            min_members=settings.min_members,
+            most=MOST_CLUSTERS,
+        )
+        hidden = (settings.width or (48 if len(lesson.training) < 50_000 else 64),) * settings.layers
+        z_scale = max(float(some.z.std()), 0.01)
+        make = partial(_network, (len(inputs), *hidden), settings.gaussians, z_scale, settings.delta_z)
+        school = School(lesson, inputs, make, z_scale)
+        members, rounds = school.committee(settings.committee)
+        student = school.distil(members, rounds, clusters if settings.experts else None, np.bincount(labels[labels >= 0]))
+        shape = (settings.experts, hidden, settings.gaussians, z_scale, settings.delta_z)
+        state = State(inputs, clusters, *shape, np.array(student.weights), 1.0, rounds)
+        pdfs = state.estimate(lesson.held_out.photometry, bands.tiles(lesson.held_out.photometry))[0]
+        return replace(state, widening=widening(pdfs, lesson.held_out, TRUST, limit=2))

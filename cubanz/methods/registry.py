@@ -1,0 +1,26 @@
+"""The methods by name. Each is imported only when used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ..errors import CubanzError, listed, suggestion
+
+if TYPE_CHECKING:
+    from .estimator import Estimator
+
+# Name: (module, class)
+METHODS = {
+    "cubanz": ("default", "CuBANz"),
+}
+
+
+def method_class(name: str) -> "type[Estimator]":
+    if name.lower() not in METHODS:
+        raise CubanzError(f"There is no method {name}.{suggestion(name, METHODS)} The methods: {listed(METHODS)}.")
+    module, kind = METHODS[name.lower()]
+    return getattr(import_module(f"{__package__}.{module}"), kind)
+
+
+def create(method: str, seed: int = 0, **settings: Any) -> Any:
+    """An untrained model of the method with this name."""
+    return method_class(method)(seed, **settings)

@@ -93,7 +93,8 @@ def _by_kind(convention: Convention, members: list[Member]) -> list[Family]:
             group = [m for m in group if (m.error and (m in known or not convention.last_resort)) or (m in known and not bare)]
         elif known or "_" not in convention.value:
             group = known
-        families.append(Family(convention.value.replace("{band}", kind), tuple(group)))
+        if kind == "{band}" or len(group) >= 3:
+            families.append(Family(convention.value.replace("{band}", kind), tuple(group)))
     return families
 
 

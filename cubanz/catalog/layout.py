@@ -70,8 +70,8 @@ def _candidates(source: Source) -> list[Family]:
         return not (typical := source.typical(member.value)) < 8 and not typical > 40
 
     families = recognised(shape_of(source))
-    if any(len(family.members) >= 3 and family.pattern != "{band}" for family in families[:1]):
-        families = tuple(family for family in families if family.pattern != "{band}")
+    if any(len(family.members) >= 3 and family.convention.value != "{band}" for family in families[:1]):
+        families = tuple(family for family in families if family.convention.value != "{band}")
     checked = (replace(family, members=tuple(filter(photometric, family.members))) for family in families)
     return [family for family in checked if family.members]
 

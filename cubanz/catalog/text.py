@@ -67,7 +67,7 @@ class TextSource(Source):
                 stream,
                 csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, skip_rows=self._header.skip, column_names=names),
                 csv.ParseOptions(
-                    separator,
+                    delimiter=separator,
                     quote_char=False if whole_lines else '"',
                     newlines_in_values=not whole_lines,
                     invalid_row_handler=on_ragged,

@@ -13,6 +13,7 @@ cdef struct Lanes:
     float below_zero[BLOCK]
     float centre[BLOCK]  # the mean above z = 0
     float spread[BLOCK]  # a typical width
+    float narrowest[BLOCK]
     float reach[BLOCK]  # no mass lies above this
 
 
@@ -31,13 +32,14 @@ cdef void load_lanes(const float[:, :, ::1] batch, Py_ssize_t block, Lanes* m) n
     cdef Py_ssize_t k, g
     cdef float t, density, above
     for g in range(BLOCK):
-        mass[g], m.below_zero[g], m.centre[g], m.spread[g], m.reach[g] = 0, 0, 0, 0, 0
+        mass[g], m.below_zero[g], m.centre[g], m.spread[g], m.reach[g], m.narrowest[g] = 0, 0, 0, 0, 0, 1
     for k in range(m.parts):
         load_block(&batch[0, k, 0], batch.shape[2], block, weight)
         load_block(&batch[1, k, 0], batch.shape[2], block, mean)
         load_block(&batch[2, k, 0], batch.shape[2], block, width)
         for g in range(BLOCK):
             m.reach[g] = greater(m.reach[g], mean[g] + <f32>6 * width[g])
+            m.narrowest[g] = lesser(m.narrowest[g], width[g])
             m.spread[g] += weight[g] * width[g]
             t = mean[g] / width[g]
             density = bell(t)
@@ -95,7 +97,7 @@ cdef void quantile_lanes(Lanes* m, const float* level, float* out) noexcept nogi
     cdef Py_ssize_t _, g
     cdef float gap, guess
     cdef int32_t remaining
-    cdef bint close, sound
+    cdef bint small, close, sound
     for g in range(BLOCK):
         goal[g], low[g], high[g], stride[g] = logit(level[g]), 0, m.reach[g], m.reach[g]
         z[g] = clamp(m.centre[g] + <f32>0.58 * goal[g] * m.spread[g], <f32>0.1 * m.centre[g], high[g])
@@ -108,8 +110,11 @@ cdef void quantile_lanes(Lanes* m, const float* level, float* out) noexcept nogi
             low[g] = z[g] if gap > 0 else low[g]
             high[g] = high[g] if gap > 0 else z[g]
             guess = z[g] + gap * cdf[g] * (<f32>1 - cdf[g]) / pdf[g]
-            close = fabsf(gap) < <f32>0.01
+            # A last step is not checked, so it must be too short to cross a peak.
+            small = fabsf(guess - z[g]) < <f32>0.08 * m.narrowest[g]
+            close = fabsf(gap) < (<f32>0.02 if small else <f32>1e-4)
             sound = (guess > low[g]) & (guess < high[g]) & (fabsf(guess - z[g]) < <f32>0.75 * stride[g])
+            sound = small if close else sound
             guess = guess if sound else (z[g] if close else <f32>0.5 * (low[g] + high[g]))
             stride[g] = fabsf(guess - z[g]) if sound else high[g] - low[g]
             z[g] = guess if active[g] else z[g]
@@ -118,7 +123,7 @@ cdef void quantile_lanes(Lanes* m, const float* level, float* out) noexcept nogi
         if remaining == 0:
             break
     for g in range(BLOCK):
-        out[g] = z[g] if m.centre[g] == m.centre[g] else <f32>NAN
+        out[g] = greater(z[g], 0) if m.centre[g] == m.centre[g] else <f32>NAN
 
 
 cdef inline void load_points(const float[:, ::1] points, Py_ssize_t i, Py_ssize_t block, float* out) noexcept nogil:

@@ -16,10 +16,10 @@ from .features import Inputs, degraded, to_tiles
 from .redshift import Lesson
 from .schedule import Deck, Plan, make_trainer, randomise, together, train_committee
 
-DROP_RATE, NOISE_RATE = 0.15, 0.15
+DROP_RATE, NOISE_RATE = 0.25, 0.1
 EXPERT_DECAY = 1.0
 STUDENT_RATE = 0.2
-STUDENT_SHARE = 0.7  # of the committee's rounds
+STUDENT_SHARE = 0.6  # of the committee's rounds
 DRAWS = 7  # from the committee's p(z), beside the one true redshift
 
 
@@ -37,8 +37,10 @@ class School:
         (self._rng,) = self.lesson.rng.spawn(1)  # only for the task that prepares a round
         self._deck = Deck(len(self.lesson.training), self._rng)
 
-    def _plain(self) -> Any:
-        return self.make(np.empty(0, np.float32))
+    def _plain(self, weights: np.ndarray | float = 0) -> Any:
+        network = self.make(np.empty(0, np.float32))
+        network.weights[:] = weights
+        return network
 
     def _deal(self) -> tuple[Spectra, np.ndarray]:
         spectra = self.lesson.training.take(self._deck.deal(self.plan.rows))
@@ -52,8 +54,8 @@ class School:
         means += np.quantile(self.lesson.training.z, (np.arange(len(means)) + 0.5) / len(means)) / self.z_scale
         return member
 
-    def committee(self, size: int) -> tuple[list[Any], int]:
-        """The members, and the rounds for which the held-out galaxies let them train."""
+    def committee(self, size: int) -> tuple[dict[Any, float], int]:
+        """The networks with their shares, and the rounds for which the held-out galaxies let them train."""
         lesson, held_out = self.lesson, self.lesson.held_out
         tests = kernels.Examples(self.inputs(lesson.bands.tiles(held_out.photometry)))
 
@@ -62,24 +64,26 @@ class School:
             return kernels.Examples(self.inputs(tiles), None, to_tiles(spectra.z), to_tiles(spectra.weights))
 
         def likelihood(weights: np.ndarray) -> np.ndarray:
-            network = self._plain()
-            network.weights[:] = weights
+            network = self._plain(weights)
             # The floor keeps a few wrong spectra from deciding when to stop.
             return Mixtures(network.mixture(tests, len(held_out))).pdf(held_out.z[:, None])[:, 0] + 1e-3 / self.z_scale
 
         members = [self._new_member() for _ in range(size)]
         with progress("Training the committee", None, "rounds") as advance:
-            rounds = train_committee(members, next_round, likelihood, held_out.weights, self.plan, lesson.rng, lesson.pool, advance)
-        return members, rounds
+            schooling = train_committee(members, next_round, likelihood, held_out.weights, self.plan, lesson.rng, lesson.pool, advance)
+        share = schooling.averages_share if schooling.averages_share > 0.15 else 0  # less is not worth its time
+        averages = dict.fromkeys(map(self._plain, schooling.averages), share / size) if share else {}
+        return dict.fromkeys(members, (1 - share) / size) | averages, schooling.rounds
 
-    def distil(self, members: list[Any], rounds: int, clusters: Clusters | None, sizes: np.ndarray) -> Any:
+    def distil(self, teachers: dict[Any, float], rounds: int, clusters: Clusters | None, sizes: np.ndarray) -> Any:
         """Continues the first member, with an expert for each cluster of these sizes, on the committee's p(z).
 
         Most targets are draws, not true redshifts. A galaxy matches the cluster that it helped to form too well, and
         experts taught only the truth come to trust that.
         """
         student = self.make(clusters.redshifts) if clusters else self._plain()
-        student.weights[: len(members[0].weights)] = members[0].weights
+        start = next(iter(teachers)).weights
+        student.weights[: len(start)] = start
         decay = np.zeros_like(student.weights)
         if clusters:
             student.experts(decay)[0][:] = EXPERT_DECAY
@@ -91,8 +95,8 @@ class School:
         def next_round() -> Any:
             spectra, tiles = self._deal()
             inputs = self.inputs(tiles)
-            blend = np.concatenate([member.mixture(kernels.Examples(inputs), rows) for member in members], axis=1)
-            blend[0] /= len(members)
+            blend = np.concatenate([teacher.mixture(kernels.Examples(inputs), rows) for teacher in teachers], axis=1)
+            blend[0] *= np.repeat(np.float32(list(teachers.values())), len(blend[0]) // len(teachers))[:, None]
             strata = (self._rng.random(rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
             draws = kernels.mixture_draws(blend, strata, self._rng.standard_normal(strata.shape, np.float32))
             targets = to_tiles(np.vstack([draws, spectra.z]))

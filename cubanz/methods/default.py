@@ -23,7 +23,7 @@ SOFT_LIMIT = 5
 WAVE_TURNS = 0.25
 COLOUR_REACH = 2
 MOST_CLUSTERS = 128
-TRUST = 200  # galaxies' worth of belief that the likelihood has already made the intervals true
+TRUST = 300  # galaxies' worth of belief that the likelihood has already made the intervals true
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from .features import BLOCK
 MUON_RATE, ADAM_RATE, DECAY = 0.04, 0.005, 0.05
 WARM_UP_STEPS = 20
 ROUND_ROWS = 32_768
-PATIENCE = 4  # rounds without a gain
+PATIENCE = 6  # passes without a gain
 LEAST_GAIN = 0.002
-COOLING = 0.4  # the rounds in which the learning rate falls to zero, as a share of those before
+COOLING = 0.6  # the rounds in which the learning rate falls to zero, as a share of those before
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,15 @@ def together(pool: Pool, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
     return pool.map(lambda task: task(), tasks)
 
 
+@dataclass(frozen=True)
+class Schooling:
+    """Cooling sharpens networks, but on few or noisy data the running averages before it are better."""
+
+    rounds: int  # before cooling
+    averages: list[np.ndarray]  # each member's weights at the best round
+    averages_share: float  # in the blend with the cooled members that suits the held-out galaxies best
+
+
 def train_committee(
     members: Sequence[Any],
     next_round: Callable[[], Any],
@@ -89,8 +98,8 @@ def train_committee(
     rng: np.random.Generator,
     pool: Pool,
     advance: Callable[[int], object],
-) -> int:
-    """Trains the networks in place, and returns the rounds before cooling.
+) -> Schooling:
+    """Trains the networks in place.
 
     `next_round` gives fresh `Examples`, and runs beside the training. `likelihood` takes a network's flat weights and
     gives that of each held-out galaxy, whose `weights` these are. It is shown a running average of each member's
@@ -109,14 +118,20 @@ def train_committee(
         advance(1)
         return results
 
+    def loss(likelihoods: np.ndarray) -> float:
+        return float(-np.average(np.log(likelihoods), weights=weights))
+
     least, best, done = np.inf, 0, 0
     while done < plan.rounds and done - best < PATIENCE * plan.rounds_in_pass:
         memory = np.clip((done + 1) / 5, 0.3, 2) * plan.steps
-        loss = -np.average(np.log(np.mean(run_round(plan.rates(done), 1 / memory), axis=0)), weights=weights)
+        latest = np.mean(run_round(plan.rates(done), 1 / memory), axis=0)
         done += 1
-        if loss < least - LEAST_GAIN:
-            least, best = loss, done
+        if loss(latest) < least - LEAST_GAIN or not best:
+            least, best, averaged = loss(latest), done, latest
+            averages = [np.array(trainer.average) for trainer in trainers]
     cooling = max(round(COOLING * done), 2)
-    for cooled in range(cooling):
-        run_round(plan.rates(cooled, cooling, warm=True), 0)
-    return done
+    for step in range(cooling):
+        run_round(plan.rates(step, cooling, warm=True), 0)
+    cooled, shares = np.mean([likelihood(member.weights) for member in members], axis=0), np.linspace(0.05, 0.95, 19)
+    evidence = -len(weights) * np.array([loss(share * averaged + (1 - share) * cooled) for share in shares])
+    return Schooling(done, averages, float(np.average(shares, weights=np.exp(evidence - evidence.max()))))

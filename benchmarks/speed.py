@@ -1,0 +1,47 @@
+"""Training and prediction times beside LightGBM and GPz, in one run, on Stripe 82."""
+
+from collections.abc import Iterator
+
+import common
+import numpy as np
+import peers
+from common import timed
+
+import cubanz
+from cubanz.core import LEVEL
+
+ROWS = 1_000_000
+
+
+def measurements() -> Iterator[tuple[str, str, str]]:
+    train = common.catalogue("stripe82_train")
+    large = common.enlarged(common.catalogue("stripe82_test"), ROWS)
+    gpz = peers.load_gpz()
+    gpz_fit, gpz_predict = timed(lambda: gpz(train), 1)
+    yield "fit: GPz", f"{gpz_fit:.1f} s", ""
+    fit, model = timed(lambda: cubanz.CuBANz().fit(train, threads=1))
+    yield "fit: cubanz", f"{fit:.2f} s", f"{gpz_fit / fit:.1f}× GPz's speed"
+    seconds, twin = timed(lambda: cubanz.CuBANz().fit(train, threads=2))
+    yield "fit: cubanz, 2 threads", f"{seconds:.2f} s", f"{fit / seconds:.2f}× one thread; same bytes: {twin.hash == model.hash}"
+    tenfold = common.enlarged(train, 10 * len(train))
+    seconds, _ = timed(lambda: cubanz.CuBANz().fit(tenfold, threads=1), 1)
+    yield "fit: cubanz, ten times the rows", f"{seconds:.1f} s", f"{seconds / fit:.1f}× the time"
+
+    trees = peers.lightgbm(train)
+    tree_rate = ROWS / timed(lambda: trees(large))[0]
+    gpz_rate = 50_000 / timed(lambda: gpz_predict(large[:50_000]), 1)[0]
+    yield "predict: GPz", f"{gpz_rate:,.0f} rows/s", ""
+    yield "predict: LightGBM", f"{tree_rate:,.0f} rows/s", ""
+    one, result = timed(lambda: model.predict(large, threads=1))
+    yield "predict: cubanz", f"{ROWS / one:,.0f} rows/s", f"{ROWS / one / tree_rate:.1f}× LightGBM; {ROWS / one / gpz_rate:.0f}× GPz"
+    two, twin = timed(lambda: model.predict(large, threads=2))
+    same = result.as_array().tobytes() == twin.as_array().tobytes()
+    yield "predict: cubanz, 2 threads", f"{ROWS / two:,.0f} rows/s", f"{one / two:.2f}× one thread; same bytes: {same}"
+    row = large[:1]
+    tree_row, own_row = (timed(work, 300)[0] for work in (lambda: trees(row), lambda: model.predict(row, threads=1)))
+    yield "predict one row: LightGBM", f"{1e3 * tree_row:.2f} ms", ""
+    yield "predict one row: cubanz", f"{1e3 * own_row:.2f} ms", f"{np.round(tree_row / own_row, 2)}× LightGBM's speed"
+
+
+if __name__ == "__main__":
+    common.print_table([f"task ({LEVEL})", "measured", "compared"], measurements())

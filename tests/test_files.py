@@ -1,0 +1,236 @@
+"""Every kind of table and file, in and out."""
+
+import gzip
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from astropy.io import fits
+from astropy.table import MaskedColumn, QTable, Table
+from sky import assert_same, galaxies
+
+from cubanz import CubanzError
+from cubanz.catalog.files import open_source
+from cubanz.catalog.writers import write_table
+
+OUTPUTS = ["fits", "parquet", "hdf5", "h5", "ecsv", "csv"]
+
+
+def read_back(path):
+    """With other programs' readers."""
+    if str(path).endswith(".hdf5"):
+        with h5py.File(path) as file:
+            return Table({name: column[:] for name, column in file.items()}, meta=dict(file.attrs))
+    return Table.read(path)
+
+
+def in_a_group(table, path):
+    with h5py.File(path, "w") as file:
+        file.update({f"photometry/{name}": table[name] for name in table.colnames} | {"about/depths": [1, 2]})
+
+
+def in_a_later_hdu(table, path):
+    fits.HDUList([fits.PrimaryHDU(), fits.ImageHDU(np.eye(2)), fits.BinTableHDU(Table({"a": [1]})), fits.BinTableHDU(table)]).writeto(path)
+
+
+def as_ascii_hdu(table, path):
+    fits.TableHDU.from_columns([fits.Column(n, "I20" if n == "id" else "D25.17", array=table[n]) for n in table.colnames]).writeto(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        *((name, lambda table, path: table.write(path)) for name in ("a.fits", "a.fits.gz", "a.parquet", "a.ecsv", "a.csv")),
+        ("a.hdf5", lambda table, path: table.write(path, path="deep/table", serialize_meta=True)),
+        ("b.hdf5", in_a_group),
+        ("b.fits", in_a_later_hdu),
+        ("c.fits", as_ascii_hdu),
+        ("a.csv.gz", lambda table, path: table.to_pandas().to_csv(path)),
+        *(("a.dat", lambda t, path, f=f: t.write(path, format=f)) for f in ("votable", "ascii.ipac", "ascii.tab", "ascii.basic")),
+        ("a.dat", lambda table, path: table.write(path, format="ascii.commented_header")),
+        ("a.dat", lambda table, path: table.write(path, format="ascii.fixed_width_two_line")),
+    ],
+)
+def test_formats_in(model, tmp_path, name, write):
+    table = galaxies(50)
+    table["mag_u"][3] = np.nan
+    write(table, tmp_path / name)
+    result = model.predict(tmp_path / name)
+    assert_same(result, model.predict(table))
+    assert list(result["id"]) == list(table["id"])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        QTable,
+        Table.as_array,
+        Table.to_pandas,
+        lambda table: table.to_pandas().convert_dtypes(),
+        lambda table: table.to_pandas().convert_dtypes(dtype_backend="pyarrow"),
+        lambda table: pa.table(table.to_pandas()),
+        lambda table: {name: table[name].tolist() for name in table.colnames},
+        lambda table: {name: table[name].astype(table[name].dtype.newbyteorder()) for name in table.colnames},
+    ],
+)
+def test_tables_in(model, convert):
+    table = galaxies(50)
+    table["mag_u"] = MaskedColumn(table["mag_u"], mask=np.arange(50) == 3)
+    table["name"] = [f"é{k}" for k in range(50)]
+    result = model.predict(convert(table), keep="name")
+    assert_same(result, model.predict(table))
+    assert list(result["id"]) == list(table["id"]) and list(result["name"]) == list(table["name"])
+
+
+CSV = Table.to_pandas(galaxies(12)).to_csv(index=False, lineterminator="\n")
+HEAD, BODY = CSV.split("\n", 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        "\ufeff" + CSV,
+        CSV.replace(",", "\t"),
+        CSV.replace(",", "|"),
+        CSV.replace(",", ", "),
+        CSV.replace(",", "   "),
+        CSV.replace(",", ";").replace(".", ","),
+        CSV.replace("\n", "\n\n"),
+        CSV.replace("\n", "\n  \n# a remark, with a comma\n"),
+        CSV.replace("\n", "\n" + "," * 13 + "\n"),
+        CSV.replace("\n", ",\n"),
+        CSV.rstrip(),
+        "My galaxies, 2024\n\n" + CSV,
+        "Run 7" + "," * 13 + "\n" + CSV,
+        "#Table1" + "," * 13 + "\n" + CSV,
+        HEAD.upper() + "\n" + BODY,
+        "\n".join(",".join(f'"{word}"' for word in line.split(",")) for line in CSV.split()),
+        "#" + ";".join(f"F:{name}" for name in HEAD.split(",")) + "\n" + BODY,
+        "# 3 fields\n" + "".join(f"# {n} {name} words\n" for n, name in enumerate(HEAD.split(","), 1)) + BODY.replace(",", " "),
+        "\n".join([HEAD, " ,deg,deg" + ",mag" * 10 + ", ", ",".join(["---"] * 14), BODY]).replace(",", "\t"),
+    ],
+    ids=range(21),
+)
+def test_text_as_people_save_it(model, tmp_path, text):
+    (tmp_path / "a.txt").write_bytes(text.encode())
+    result = model.predict(tmp_path / "a.txt")
+    assert_same(result, model.predict(galaxies(12)))
+    assert list(result.columns[0]) == list(galaxies(12)["id"])
+
+
+def test_without_ids_a_row_of_empty_cells_keeps_its_place(model, tmp_path):
+    frame = galaxies(5).to_pandas().filter(like="mag")
+    frame.iloc[[0, 2]] = np.nan
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    assert list(model.predict(tmp_path / "a.csv")["n_bands"]) == [0, 5, 0, 5, 5]
+
+
+def spoilt(line, change):
+    lines = CSV.split()
+    lines[line - 1] = change(lines[line - 1])
+    return "\n".join(lines).encode()
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "is empty"),
+        (spoilt(6, lambda line: line + ",1"), "line 6: 15 values, where other rows have 14"),
+        (spoilt(2, lambda line: line.rpartition(",")[0]), "line 2: 13 values"),
+        (spoilt(6, lambda line: line.rpartition(",")[0]).replace(b",", b" "), "line 6: 13 values"),
+        (spoilt(1, lambda line: line.rpartition(",")[0]), "header has 13 names"),
+        (spoilt(4, lambda line: ",".join([*line.split(",")[:3], "faint", *line.split(",")[4:]])), "line 4: Column mag_u holds 'faint'"),
+        (CSV.encode("utf-16"), "UTF-8"),
+        (b"PAR1 and no more", "Cannot read"),
+        (b"SIMPLE  = and no more", "Cannot read"),
+        (gzip.compress(CSV.encode())[:-200], "Cannot read"),
+        (b"<VOTABLE><RESOURCE>", "Cannot read"),
+        (b"a,b\n1,2\n", "Found no magnitudes.*Columns seen: a, b.*--values"),
+    ],
+    ids=range(12),
+)
+def test_bad_files(model, tmp_path, contents, message):
+    (tmp_path / "a.csv").write_bytes(contents)
+    with pytest.raises(CubanzError, match=message):
+        model.predict(tmp_path / "a.csv")
+
+
+def test_a_truncated_fits_file_leaves_no_output(files, run):
+    Path("test.fits").write_bytes(Path("test.fits").read_bytes()[:-20_000])
+    assert "of its 1,500 rows" in run("predict", "m.cubanz", "test.fits", "-o", "o.fits", status=2).stderr
+    assert sorted(path.name for path in Path().iterdir()) == ["m.cubanz", "test.fits"]
+
+
+def test_several_usable_tables_must_be_told_apart(model, tmp_path):
+    fits.HDUList([fits.PrimaryHDU(), fits.BinTableHDU(galaxies(3)), fits.BinTableHDU(galaxies(4), name="DEEP")]).writeto(tmp_path / "a.fits")
+    with pytest.raises(CubanzError, match=r"a.fits\[1\], a.fits\[2\]"):
+        model.predict(tmp_path / "a.fits")
+    assert [len(model.predict(f"{tmp_path}/a.fits[{part}]")) for part in ("1", "deep")] == [3, 4]
+
+
+@pytest.mark.parametrize("kind", OUTPUTS)
+def test_formats_out(files, run, model, test_set, kind):
+    run("predict", "m.cubanz", "test.fits", "-o", f"o.{kind}")
+    found, expected = read_back(f"o.{kind}"), model.predict(test_set)
+    assert found.colnames == expected.colnames and list(found["id"]) == list(test_set["id"])
+    assert_same(found, expected, expected.colnames[1:])
+    assert kind == "csv" or found.meta["MODELSHA"] == model.hash
+    assert kind == "csv" or open_source(f"o.{kind}").fields["z_mean"].description == "Mean of p(z)"
+    test_set[:0].write("empty.fits")
+    run("predict", "m.cubanz", "empty.fits", "-o", f"none.{kind}", "--pdf", "p.hdf5")
+    assert open_source(f"none.{kind}").names == expected.colnames and len(read_back(f"none.{kind}")) == 0
+
+
+@pytest.mark.parametrize("kind", OUTPUTS)
+@pytest.mark.parametrize("start", ["csv", "parquet"])
+@pytest.mark.parametrize("last", [2**64 - 1, "007", '=é, "a long one"'])
+def test_ids_survive_even_if_only_a_late_one_is_odd(files, run, kind, start, last, monkeypatch):
+    monkeypatch.setattr("cubanz.catalog.text.BLOCK_BYTES", 4096)
+    monkeypatch.setattr("cubanz.catalog.arrow.CHUNK_ROWS", 32)
+    frame = galaxies(100).to_pandas()
+    ids = [*map(type(last), range(99)), last]
+    frame["id"] = np.array(ids, "uint64" if isinstance(last, int) else "str")
+    frame.to_csv("a.csv", index=False) if start == "csv" else frame.to_parquet("a.parquet")
+    run("predict", "m.cubanz", f"a.{start}", "-o", f"o.{kind}")
+    found = next(open_source(f"o.{kind}").chunks(["id"], ["id"]))["id"].tolist()
+    assert [value.decode() if isinstance(value, bytes) else value for value in found] == ids[: len(found)]
+    if kind != "csv":
+        assert list(read_back(f"o.{kind}")["id"]) == ids
+
+
+@pytest.mark.parametrize("kind", ["fits", "parquet", "ecsv"])
+def test_kept_columns_keep_their_types_units_and_blanks(files, run, test_set, kind):
+    table = test_set[:4]
+    table["Z_PHOT"], table["good"], table["small"] = [1.0, 2, 3, 4], [True, False] * 2, np.uint16([1, 2, 3, 65535])
+    table["count"], table["ra"].unit = MaskedColumn([1, 2, 3, 2**62], mask=[0, 1, 0, 0]), "deg"
+    table.write("a.fits")
+    run("predict", "m.cubanz", "a.fits", "-o", f"o.{kind}", "--keep", "z_phot,good,small,count")
+    found = read_back(f"o.{kind}")
+    assert list(found["Z_PHOT_input"]) == [1, 2, 3, 4] and found["z_phot"].max() < 1 and found["ra"].unit == "deg"
+    assert found["good"].tolist() == [True, False] * 2 and found["small"].tolist() == [1, 2, 3, 65535]
+    counts = pq.read_table("o.parquet")["count"].to_pylist() if kind == "parquet" else found["count"].tolist()
+    assert counts == [1, None, 3, 2**62]
+
+
+@pytest.mark.parametrize("kind", OUTPUTS)
+def test_vector_columns_and_odd_text_are_written(tmp_path, kind):
+    table = Table({"v": np.arange(6.0).reshape(3, 2), "a/b": [1, 2, 3]}, meta={"NOTE": "é'\nEND " * 30})
+    write_table(table, tmp_path / f"o.{kind}")
+    source = open_source(tmp_path / f"o.{kind}")
+    values = np.column_stack(list(next(source.chunks(source.names)).values()))
+    np.testing.assert_array_equal(values, [[0, 1, 1], [2, 3, 2], [4, 5, 3]])
+
+
+@pytest.mark.parametrize("kind", ["fits", "parquet", "hdf5", "csv"])
+def test_streaming_equals_memory(files, run, model, kind):
+    table = galaxies(70_000)
+    write_table(table, f"a.{kind}")
+    run("predict", "m.cubanz", f"a.{kind}", "-o", f"o.{kind}", "--pdf", "p.hdf5", "--where", "ra < 39")
+    assert_same(read_back(f"o.{kind}"), expected := model.predict(table[table["ra"] < 39]))
+    with h5py.File("p.hdf5") as file:
+        assert file["data/means"].shape == (len(expected), 12) and list(file["ancil/id"][-2:]) == list(expected["id"][-2:])

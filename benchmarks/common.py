@@ -4,6 +4,8 @@ import os
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from time import perf_counter
@@ -55,3 +57,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print(f"\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def process(*command: object, cores: int) -> tuple[float, float]:
+    """The seconds and peak megabytes of a whole Python process, held to so many cores. Linux only."""
+    # A child's peak starts from its parent's size, so a small process stands between.
+    watcher = (
+        "import os, resource, subprocess, sys, time;"
+        f"os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{cores}]); start = time.perf_counter();"
+        "subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    free = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    said = subprocess.run([sys.executable, "-c", watcher, *map(str, command)], env=free, stdout=subprocess.PIPE, check=True)
+    seconds, megabytes = map(float, said.stdout.split())
+    return seconds, megabytes

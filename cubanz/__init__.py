@@ -11,20 +11,30 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from .assess.metrics import scores as scores
     from .errors import CubanzError as CubanzError
+    from .integrations.dask import predict_partitions as predict_partitions
+    from .methods.annz import ANNz as ANNz
     from .methods.default import CuBANz as CuBANz
     from .methods.estimator import load as load
+    from .methods.published import Published as Published
     from .methods.registry import create as create
+    from .methods.star_galaxy import StarGalaxy as StarGalaxy
     from .pdfs import Pdfs as Pdfs
     from .reporting import verbose as verbose
     from .results import Flag as Flag
+    from .runs import predict_files as predict_files
 
 _HOMES = {
+    "ANNz": "methods.annz",
+    "Published": "methods.published",
+    "StarGalaxy": "methods.star_galaxy",
     "CuBANz": "methods.default",
     "CubanzError": "errors",
     "Flag": "results",
     "Pdfs": "pdfs",
     "create": "methods.registry",
     "load": "methods.estimator",
+    "predict_files": "runs",
+    "predict_partitions": "integrations.dask",
     "scores": "assess.metrics",
     "verbose": "reporting",
 }

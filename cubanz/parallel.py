@@ -1,6 +1,7 @@
 """Spreads work over threads. The kernels release the GIL, and results always come back in order."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,12 +28,14 @@ class Pool:
 
     def __init__(self, threads: int | None) -> None:
         self.threads = thread_count(threads)
+        self.stopping = threading.Event()  # long tasks watch this, so that Ctrl-C need not wait for them
         self._executor = ThreadPoolExecutor(self.threads) if self.threads > 1 else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stopping.set()
         if self._executor:
             self._executor.shutdown(cancel_futures=True)
 

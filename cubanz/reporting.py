@@ -4,9 +4,30 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger("cubanz")
 log.addHandler(logging.NullHandler())
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
+
+
+def _unless_held(record: logging.LogRecord) -> bool:
+    if (warnings := _held.get()) is not None and record.levelno >= logging.WARNING:
+        warnings.append(record.getMessage())
+    return warnings is None
+
+
+log.addFilter(_unless_held)
+
+
+@contextmanager
+def held_back() -> Iterator[list[str]]:
+    """Hides this thread's notes and bars, and gathers its warnings for the caller to pass on."""
+    token = _held.set(warnings := list[str]())
+    try:
+        yield warnings
+    finally:
+        _held.reset(token)
 
 
 class _ToStandardError(logging.Handler):
@@ -32,10 +53,10 @@ def verbose(on: bool = True) -> None:
 @contextmanager
 def progress(label: str, total: int | None, unit: str = "rows") -> Iterator[Callable[[int], object]]:
     """Yields a function that advances a bar, which shows on a terminal after `verbose()`."""
-    if _handler not in log.handlers:
+    if _handler not in log.handlers or _held.get() is not None or not sys.stderr.isatty():
         yield lambda _: None
         return
     from tqdm import tqdm
 
-    with tqdm(desc=label, total=total, unit=f" {unit}", unit_scale=unit == "rows", disable=None, leave=False) as bar:
+    with tqdm(desc=label, total=total, unit=f" {unit}", unit_scale=unit == "rows", leave=False) as bar:
         yield bar.update

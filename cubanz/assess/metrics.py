@@ -127,3 +127,11 @@ def scores(
 ) -> Scores:
     """The scores of any code's redshifts. Those of p(z) are there only if `pdfs` is."""
     return Outcomes.of(z_true, z_phot, z_mean, pdfs).scores(None if weights is None else np.asarray(weights))
+
+
+def class_scores(labels: np.ndarray, probability: np.ndarray, weights: np.ndarray) -> Scores:
+    """Of probabilities that the label is 1. No estimate counts as one half."""
+    missing = np.isnan(probability)
+    right = np.where(missing, 0.5, np.where(labels > 0, probability, 1 - probability.astype(float)))
+    scores = {"rows": len(labels), "no_estimate": int(missing.sum()), "accuracy": mean(right > 0.5, weights)}
+    return scores | {"log_loss": mean(-np.log(right), weights), "brier": mean((1 - right) ** 2, weights)}

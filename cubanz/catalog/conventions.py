@@ -114,7 +114,7 @@ POSITIONS = (
     ("raj2000", "decj2000"), ("_raj2000", "_dej2000"), ("alpha_j2000", "delta_j2000"), ("ramean", "decmean"),
     ("alphawin_j2000", "deltawin_j2000"), ("rastack", "decstack"), ("ra_deg", "dec_deg"),
 )  # fmt: skip
-SPECTRAL_CLASSES, NOT_GALAXIES = ("class", "spcl", "spectype"), ("STAR", "QSO")
+SPECTRAL_CLASSES, NOT_GALAXIES = ("class", "spcl", "spectype"), ("star", "qso")
 REDSHIFT_WARNINGS = ("zwarning", "zwarn")
 PHOTOMETRIC_SYSTEM = "photsys"  # the Legacy Surveys' north and south use different telescopes
 

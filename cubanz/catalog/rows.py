@@ -49,12 +49,12 @@ class Rows:
 
             self._where = Where(where, source)
         self._exact = list(dict.fromkeys([*exact, *(self._where.columns if self._where else ())]))
-        self._names = list(dict.fromkeys([*names, *self._exact]))
+        self.names = list(dict.fromkeys([*names, *self._exact]))
 
     def __iter__(self) -> Iterator[Chunk]:
         self.read = self.selected = 0
         with reading(self.source.label):
-            for piece in pieces(self.source.chunks(self._names, self._exact), PIECE_ROWS):
+            for piece in pieces(self.source.chunks(self.names, self._exact), PIECE_ROWS):
                 self.read += chunk_rows(piece)
                 if self._where:
                     passed = self._where(piece)
@@ -64,24 +64,48 @@ class Rows:
         if self._where:
             log.info("--where keeps %s of %s rows.", f"{self.selected:,}", f"{self.read:,}")
 
+    def within_limit(self) -> Iterator[Chunk]:
+        """For rows that are all to be held at once."""
+        for piece in self:
+            if (self.selected if self._where else self.source.rows or self.selected) > TRAINING_LIMIT:
+                raise CubanzError(
+                    f"{self.source.label} has over {TRAINING_LIMIT:,} rows, the limit for training and scoring. Select "
+                    "fewer with --where."
+                )
+            yield piece
+
 
 def has_redshift(z: np.ndarray) -> np.ndarray:
     """Catalogues mark a missing redshift with -1, 9.999, 99 and the like. A star's may be just below zero."""
     return (z > -0.02) & (z < HIGHEST_REDSHIFT) & ~((z > 9.989) & (z < 10))
 
 
-def weight_column(source: Source, weights: Any) -> list[str]:
-    return [source.column(weights, "the weights")] if isinstance(weights, str) else []
+class WeightSource:
+    """Weights given as a column's name, as an array, or not at all. A blank weight is zero."""
 
+    def __init__(self, source: Source, weights: Any, where: str | None) -> None:
+        self.columns = [source.column(weights, "--weights")] if isinstance(weights, str) else []
+        self._array = None if self.columns else weights
+        if self._array is not None and where:
+            raise CubanzError("With `where`, give the weights as the name of a column.")
 
-def checked_weights(values: np.ndarray, rows: int) -> np.ndarray:
-    """A blank weight is zero."""
-    values = as_floats(np.asanyarray(values), "of weights", np.float64)
-    if values.shape != (rows,):
-        raise CubanzError(f"Give one weight for each of the {rows:,} rows, not an array of shape {values.shape}.")
-    if (bad := (values < 0) | np.isinf(values)).any():
-        raise CubanzError(f"{bad.sum():,} weights are negative or infinite, such as {values[bad][0]}. Correct them.")
-    return np.nan_to_num(values)
+    def of(self, piece: Chunk) -> np.ndarray:
+        return as_floats(piece[self.columns[0]], self.columns[0], np.float64) if self.columns else np.ones(chunk_rows(piece))
+
+    def joined(self, pieces: Sequence[np.ndarray], rows: int) -> np.ndarray:
+        """All the weights, from what `of` gave for each piece."""
+        values = np.concatenate(pieces) if self._array is None else as_floats(np.asanyarray(self._array), "of weights", np.float64)
+        if values.shape != (rows,):
+            raise CubanzError(f"Give one weight for each of the {rows:,} rows, not an array of shape {values.shape}.")
+        if (bad := (values < 0) | np.isinf(values)).any():
+            raise CubanzError(f"{bad.sum():,} weights are negative or infinite, such as {values[bad][0]}. Correct them.")
+        return np.nan_to_num(values)
+
+    @staticmethod
+    def normalised(weights: np.ndarray) -> np.ndarray:
+        """With a mean of 1."""
+        weights = np.maximum(weights / weights.max(), 1e-20)
+        return (weights / weights.mean()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -123,8 +147,7 @@ class Sample:
             cause = f"{kept.sum():,} usable rows of {len(self):,}" if len(self) else "no rows"
             why = f" Left out: {'; '.join(reasons)}." if reasons else ""
             raise CubanzError(f"{label} has {cause} to {purpose}.{why} Give {fewest} or more galaxies with spectra.")
-        weights = self.weights[kept] / self.weights[kept].max()
-        return Spectra(self.photometry.take(kept), self.z[kept], (weights / weights.mean()).astype(np.float32))
+        return Spectra(self.photometry.take(kept), self.z[kept], WeightSource.normalised(self.weights[kept]))
 
     def training(self, fewest: int) -> Spectra:
         needed = fewest_bands(len(self.photometry.bands))
@@ -147,24 +170,19 @@ def read_sample(
         [found for name in usual if redshift and (found := match_name(name, source.names))][:1]
         for usual in (SPECTRAL_CLASSES, REDSHIFT_WARNINGS)
     )
-    weighted = weight_column(source, weights)
-    if weights is not None and not weighted and options.where:
-        raise CubanzError("With `where`, give the weights as the name of a column.")
-    numbers = [*filter(None, [redshift]), *warnings, *weighted]
+    weighting, numbers = WeightSource(source, weights, options.where), [*filter(None, [redshift]), *warnings]
     reader.announce()
     if redshift:
         log.info("Redshifts from %s.", redshift)
-    parts, counts, systems, extras = [], [], set(), []
-    rows = Rows(source, reader.columns + numbers, reader.exact + classes, options.where)
-    for piece in rows:
-        if (rows.selected if options.where else source.rows or rows.selected) > TRAINING_LIMIT:
-            raise CubanzError(f"{source.label} has over {TRAINING_LIMIT:,} rows, the limit for training and scoring. Select with --where.")
+    parts, counts, systems, extras, shares = [], [], set(), [], []
+    for piece in Rows(source, reader.columns + numbers + weighting.columns, reader.exact + classes, options.where).within_limit():
+        shares.append(weighting.of(piece))
         photometry, met = reader.convert(piece)
         parts.append(photometry)
         counts.append(met)
         systems |= reader.systems(piece)
         extras.append({name: as_floats(piece[name], name, np.float64) for name in numbers})
-        extras[-1] |= {name: _not_galaxies(piece[name]) for name in classes}
+        extras[-1] |= {name: np.isin(class_names(piece[name]), NOT_GALAXIES) for name in classes}
     reader.report(np.sum(counts, axis=0))
     photometry, extra = Photometry.join(parts), {name: np.concatenate([e[name] for e in extras]) for name in extras[0]}
     if origin is None and (empty := np.isnan(photometry.flux).all(axis=1)).any() and not empty.all():
@@ -176,12 +194,12 @@ def read_sample(
     known = has_redshift(z)
     unfit = {"no redshift": ~known} | {f"{name} STAR or QSO": extra[name] for name in classes}
     unfit |= {f"{name} set": np.nan_to_num(extra[name]) != 0 for name in warnings}
-    given = extra[weighted[0]] if weighted else np.ones(len(z)) if weights is None else weights
     origin, z = origin or reader.origin(photometry.bands, systems), np.where(known, z, np.nan).astype(np.float32)
-    return Sample(reader, photometry, origin, redshift, z, checked_weights(given, len(z)), unfit)
+    return Sample(reader, photometry, origin, redshift, z, weighting.joined(shares, len(z)), unfit)
 
 
-def _not_galaxies(classes: np.ndarray) -> np.ndarray:
-    names, which = np.unique(np.ma.getdata(classes), return_inverse=True)
-    text = [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names]
-    return np.array([name.strip().upper() in NOT_GALAXIES for name in text], bool)[which]
+def class_names(column: np.ndarray) -> np.ndarray:
+    """Each value as trimmed lower-case text, which is empty where it is masked."""
+    values, which = np.unique(np.ma.getdata(column), return_inverse=True)
+    text = [v.decode(errors="replace") if isinstance(v, bytes) else f"{v:g}" if isinstance(v, float) else str(v) for v in values.tolist()]
+    return np.where(np.ma.getmaskarray(column), "", np.array([name.strip().lower() for name in text], str)[which])

@@ -1,5 +1,6 @@
 """Writes result tables and p(z) files a chunk at a time."""
 
+import errno
 import io
 import json
 from collections.abc import Callable, Iterator
@@ -30,6 +31,9 @@ class Writer(Protocol):
     def write(self, chunk: Chunk) -> None: ...
 
     def close(self) -> None: ...
+
+
+WriterMaker = Callable[[Path, Chunk, Fields, Meta], Writer]
 
 
 def as_table(columns: Chunk, fields: Fields, meta: Meta) -> "Table":
@@ -103,6 +107,8 @@ class ParquetWriter:
 class CsvWriter:
     """A vector column becomes one column for each element."""
 
+    SEPARATOR = ","
+
     def __init__(self, path: Path, first: Chunk, fields: Fields, meta: Meta) -> None:
         flat = list(self._flat(first))
         self._names = unique_names(name + suffix for name, suffix, _ in flat)
@@ -131,8 +137,8 @@ class CsvWriter:
 
         arrays = [to_arrow(column) for _, _, column in self._flat(chunk)]
         arrays = [pc.if_else(array, "True", "False") if array.type == pa.bool_() else array for array in arrays]
-        text = pa.BufferOutputStream()
-        csv.write_csv(pa.table(arrays, self._names), text, csv.WriteOptions(include_header=False, batch_size=8192))
+        text, options = pa.BufferOutputStream(), csv.WriteOptions(include_header=False, batch_size=8192, delimiter=self.SEPARATOR)
+        csv.write_csv(pa.table(arrays, self._names), text, options)
         self._file.write(text.getvalue())
 
     def close(self) -> None:
@@ -144,6 +150,13 @@ class EcsvWriter(CsvWriter):
         text = io.StringIO()
         as_table(empty, fields, meta).write(text, format="ascii.ecsv", delimiter=",")
         return text.getvalue()
+
+
+class HeaderlessWriter(CsvWriter):
+    SEPARATOR = " "
+
+    def _header(self, empty: Chunk, fields: Fields, meta: Meta) -> str:
+        return ""
 
 
 def _unmasked(chunk: Chunk) -> Chunk:
@@ -178,9 +191,8 @@ class Hdf5Writer:
     def __init__(self, path: Path, first: Chunk, fields: Fields, meta: Meta) -> None:
         import h5py
 
-        # Through a Python file, a full disk is an ordinary OSError.
-        self._raw = path.open("w+b")
-        self.file = h5py.File(self._raw, "w", track_order=True)
+        # With no cache of chunks, a full disk shows in the write that meets it, and HDF5 can still close the file.
+        self.file = h5py.File(path, "w", track_order=True, rdcc_nbytes=0)
         self._describe(first, fields, meta)
 
     def _describe(self, first: Chunk, fields: Fields, meta: Meta) -> None:
@@ -194,8 +206,10 @@ class Hdf5Writer:
             self.file[_dataset_name(name)].attrs.update(field.said())
 
     def close(self) -> None:
-        with self._raw:
+        try:
             self.file.close()
+        except RuntimeError as error:
+            raise OSError(errno.EIO, str(error)) from error
 
 
 class CompoundHdf5Writer(Hdf5Writer):
@@ -214,13 +228,13 @@ class CompoundHdf5Writer(Hdf5Writer):
         _append(self.file, {"table": np.rec.fromarrays(list(plain.values()), record)})
 
 
-WRITERS: dict[str, Callable[[Path, Chunk, Fields, Meta], Writer]] = {
+WRITERS: dict[str, WriterMaker] = {
     ".fits": _fits_writer, ".fit": _fits_writer, ".parquet": ParquetWriter, ".pq": ParquetWriter, ".parq": ParquetWriter,
     ".hdf5": Hdf5Writer, ".h5": CompoundHdf5Writer, ".ecsv": EcsvWriter, ".csv": CsvWriter,
 }  # fmt: skip
 
 
-def writer_for(path: PathName) -> Callable[[Path, Chunk, Fields, Meta], Writer]:
+def writer_for(path: PathName) -> WriterMaker:
     if (suffix := Path(path).suffix.lower()) not in WRITERS:
         raise CubanzError(f"Cannot tell a format from the name {path}. End it with one of: {listed(WRITERS)}.")
     return WRITERS[suffix]
@@ -241,9 +255,9 @@ def _closing(writers: list[Writer]) -> Iterator[None]:
 
 
 @contextmanager
-def table_writer(path: PathName, fields: Fields, meta: Meta) -> Iterator[Callable[[Chunk], None]]:
-    """Yields a function that takes each chunk. The extension chooses the format."""
-    make, writers = writer_for(path), list[Writer]()
+def table_writer(path: PathName, fields: Fields, meta: Meta, kind: WriterMaker | None = None) -> Iterator[Callable[[Chunk], None]]:
+    """Yields a function that takes each chunk. Without `kind`, the extension chooses the format."""
+    make, writers = kind or writer_for(path), list[Writer]()
 
     def write(chunk: Chunk) -> None:
         chunk = {name: as_utf8(column) for name, column in chunk.items()}

@@ -1,9 +1,11 @@
 """The commands that train and use a model."""
 
+import inspect
 from typing import Any
 
 import click
 
+from ..errors import CubanzError, listed
 from ..methods.registry import METHODS, method_class
 from ..outputs import check_outputs
 from ..reporting import log
@@ -17,6 +19,8 @@ from .printing import show
 @click.option("--method", default="cubanz", metavar="NAME", help=f"One of: {', '.join(METHODS)}. Default: cubanz.")
 @set_option
 @weights_option
+@click.option("--label", metavar="COLUMN", help="For star-galaxy: each object's true class.")
+@click.option("--features", metavar="COLUMNS", help="For star-galaxy: its inputs. Default: every numeric column.")
 @seed_option
 @threads_option
 @column_options
@@ -27,6 +31,11 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
     given: dict[str, Any] = {"seed": seed} | pairs(settings)
     model = method_class(method)(**given)
     check_outputs([output], [split_part(catalog)[0]])
+    for name in ("label", "features"):
+        if options[name] is None:
+            del options[name]
+        elif name not in inspect.signature(model.fit).parameters:
+            raise CubanzError(f"--{name} does not apply to the method {model.method}. Leave it out, or see --method.")
     model.fit(catalog, **options).save(output)
     show({"Scores on held-out galaxies": model.info()["held_out"]})
     log.info("Wrote %s.", output)
@@ -34,22 +43,27 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
 
 @cubanz.command()
 @click.argument("model")
-@click.argument("catalog")
-@click.option("-o", "--output", required=True, metavar="OUT", help="A .fits, .parquet, .hdf5, .ecsv or .csv file.")
+@click.argument("catalog", nargs=-1, required=True)
+@click.option("-o", "--output", required=True, metavar="OUT", help="A .fits, .parquet, .hdf5, .ecsv or .csv; or a folder.")
 @click.option("--pdf", metavar="FILE.hdf5", help="Also write each p(z), in the layout of qp.")
 @click.option("--keep", metavar="COLUMNS", default="", help="Columns to pass through, with commas between.")
+@click.option("--format", metavar="EXTENSION", help="Of the results in a folder. Default: each input's own.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 @threads_option
 @column_options
-def predict(model: str, catalog: str, output: str, pdf: str | None, keep: str, threads: int | None, **columns: Any) -> None:
-    """Give every row of a catalogue a redshift, and print the share with each flag."""
-    from ..catalog.options import ColumnOptions
-    from ..methods.estimator import load
-    from ..methods.prediction import Prediction
+def predict(model: str, catalog: tuple[str, ...], output: str, **options: Any) -> None:
+    """Give every row of a catalogue a redshift, and print the share with each flag.
 
-    check_outputs([output, pdf], [model])
-    prediction = Prediction(load(model), catalog, keep, ColumnOptions.of(columns))
-    prediction.write(output, pdf, threads)
-    click.echo(f"{prediction.rows:,} rows in {output}\n{prediction.shares()}")
+    A folder or a glob gives a folder of results. Run again, it does only what is missing.
+    """
+    from ..methods.estimator import load
+    from ..runs import predict_files
+
+    trained = load(model)
+    run = predict_files(trained, catalog, output, protected=[model], **options)
+    click.echo(run.tally.summary(output, trained.FLAGS))
+    if run.failed:
+        raise CubanzError(f"{len(run.failed)} of {run.files} files failed: {listed(run.failed)}. Mend them and run again.")
 
 
 @cubanz.command()
@@ -64,3 +78,15 @@ def evaluate(model: str, catalog: str, as_json: bool, **options: Any) -> None:
     from ..methods.estimator import load
 
     show(load(model).evaluate(catalog, **options), as_json)
+
+
+@cubanz.command()
+@click.argument("names", default="file_names.txt", metavar="[file_names.txt]")
+@set_option
+@seed_option
+@threads_option
+def classic(names: str, settings: tuple[str, ...], seed: int, threads: int | None) -> None:
+    """Run `published` on the files of the original CuBANz program."""
+    from ..classic import run_classic
+
+    show({"Scores on the test set": run_classic(names, threads, **{"seed": seed} | pairs(settings))})

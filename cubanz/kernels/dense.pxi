@@ -154,8 +154,8 @@ cdef class Network:
     cdef void add_to_last_hidden(self, Block block, Scratch* s, float* delta, float* gradient) noexcept nogil:
         """For a subclass whose own weights read the last hidden layer."""
 
-    cdef void backward(self, Block block, Scratch* s, float* gradient) noexcept nogil:
-        """Adds the block's gradient, given s.output_delta."""
+    cdef float* backward(self, Block block, Scratch* s, float* gradient) noexcept nogil:
+        """Carries s.output_delta back to the first layer's sums, and returns it. Adds to `gradient` unless NULL."""
         cdef Py_ssize_t k, j, g, rows, columns = padded(self.sizes[self.layers])
         cdef float* delta = s.delta
         cdef float* below = s.spare
@@ -166,9 +166,11 @@ cdef class Network:
             for j in range(self.sizes[self.layers]):
                 delta[g * columns + j] = s.output_delta[j * BLOCK + g]
         for k in range(self.layers - 1, -1, -1):
-            rows, columns, out = self.sizes[k], padded(self.sizes[k + 1]), gradient + self.offsets[k]
-            multiply(out, transposed(self.layer_input(k, block, s)), delta, out, columns, rows, BLOCK, columns)
-            multiply(out + rows * columns, Strided(&one, 0, 0), delta, out + rows * columns, 0, 1, BLOCK, columns)
+            rows, columns = self.sizes[k], padded(self.sizes[k + 1])
+            if gradient != NULL:
+                out = gradient + self.offsets[k]
+                multiply(out, transposed(self.layer_input(k, block, s)), delta, out, columns, rows, BLOCK, columns)
+                multiply(out + rows * columns, Strided(&one, 0, 0), delta, out + rows * columns, 0, 1, BLOCK, columns)
             if k > 0:
                 multiply(
                     below, Strided(delta, columns, 1), s.flipped + k * self.widest * self.widest, ZEROS, 0,
@@ -180,6 +182,7 @@ cdef class Network:
                 for j in range(BLOCK * padded(rows)):
                     below[j] *= out[j]
                 delta, below = below, delta
+        return delta
 
     cdef double accumulate(self, Block block, Scratch* s, float* gradient) noexcept nogil:
         self.forward(block, s, gradient != NULL)

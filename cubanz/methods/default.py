@@ -23,7 +23,9 @@ SOFT_LIMIT = 5
 WAVE_TURNS = 0.25
 COLOUR_REACH = 2
 MOST_CLUSTERS = 128
-TRUST = 300  # galaxies' worth of belief that the likelihood has already made the intervals true
+# Networks trained on n spectra are too sure by about exp(OVERCONFIDENCE / sqrt(n)). That belief counts for as much
+# as TRUST held-out galaxies.
+OVERCONFIDENCE, TRUST = 2.5, 300
 
 
 @dataclass(frozen=True)
@@ -117,4 +119,5 @@ class CuBANz(RedshiftEstimator):
         shape = (settings.experts, hidden, settings.gaussians, z_scale, settings.delta_z)
         state = State(inputs, clusters, *shape, np.array(student.weights), 1.0, rounds)
         pdfs = state.estimate(lesson.held_out.photometry, bands.tiles(lesson.held_out.photometry))[0]
-        return replace(state, widening=widening(pdfs, lesson.held_out, TRUST, limit=2))
+        expected = float(np.exp(OVERCONFIDENCE / np.sqrt(len(lesson.training))))
+        return replace(state, widening=widening(pdfs, lesson.held_out, expected, TRUST, limit=2))

@@ -1,11 +1,13 @@
 """What every method shares: settings, `predict`, `save` and `load`."""
 
+import copy
 import hashlib
 import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Protocol, Self
@@ -109,6 +111,11 @@ class Estimator(ABC):
         """The SHA-256 of the model's file."""
         return self.learnt.hash
 
+    @property
+    def held_out(self) -> dict[str, float]:
+        """The scores on the rows that were held out of training."""
+        return dict(self.learnt.parts["held_out"])
+
     def _adopt(self, parts: dict[str, Any], version: str = __version__) -> Self:
         self._check(parts)
         self._learnt = Learnt(parts, version, hashlib.sha256(self._bytes(parts, version)).hexdigest())
@@ -121,11 +128,16 @@ class Estimator(ABC):
         with whole_file(path) as draft:
             draft.write_bytes(self._bytes(self.learnt.parts, self.learnt.version))
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A model travels to other processes as its file's bytes."""
         if self._learnt is None:
             return _untrained, (self.method, self.seed, asdict(self.settings))
-        return from_bytes, (self._bytes(self.learnt.parts, self.learnt.version),)
+        return _unpickled, (self._bytes(self.learnt.parts, self.learnt.version),)
 
     def info(self) -> dict[str, Any]:
         """What `cubanz info` shows."""
@@ -165,8 +177,13 @@ def _read(file: BinaryIO, label: str) -> Estimator:
         raise CubanzError(f"{label} is not a sound cubanz model: {cause}. Copy it again, or make one with `cubanz train`.") from error
 
 
+@lru_cache(maxsize=4)
 def from_bytes(contents: bytes) -> Estimator:
     return _read(io.BytesIO(contents), "The model")
+
+
+def _unpickled(contents: bytes) -> Estimator:
+    return copy.copy(from_bytes(contents))
 
 
 def load(path: PathName) -> Any:

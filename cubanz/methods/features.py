@@ -27,6 +27,16 @@ def to_planes(tiles: np.ndarray, rows: int) -> np.ndarray:
     return tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1)[:, :rows]
 
 
+def typical_noise(sample: Photometry) -> np.ndarray:
+    """Each band's median error in nJy or, without errors, a share of its faintest fluxes."""
+    noise = []
+    for flux, error in zip(sample.flux, sample.error, strict=True):
+        known, positive = error[error > 0], flux[flux > 0]
+        faint = 0.1 * np.percentile(positive, 16) if len(positive) else 1
+        noise.append(max(np.median(known) if len(known) else faint, 1e-12))
+    return np.array(noise, np.float32)
+
+
 @dataclass(frozen=True)
 class Bands:
     """Asinh magnitudes and their errors. An unobserved band gets its mean given the others."""
@@ -46,15 +56,11 @@ class Bands:
         return len(self.softening)
 
     @classmethod
-    def fit(cls, sample: Photometry) -> Self:
-        """Softens by each band's median error or, without errors, by a share of its faintest fluxes."""
-        softening = []
-        for flux, error in zip(sample.flux, sample.error, strict=True):
-            known, positive = error[error > 0], flux[flux > 0]
-            faint = 0.1 * np.percentile(positive, 16) if len(positive) else 1
-            softening.append(max(np.median(known) if len(known) else faint, 1e-12))
+    def fit(cls, sample: Photometry, softening: np.ndarray | None = None) -> Self:
+        """By default, each band is softened by its typical noise."""
+        softening = typical_noise(sample) if softening is None else softening
         size, assumed = 2 * len(softening), 0.0 if sample.has_errors else ASSUMED_ERROR
-        bands = cls(np.array(softening, np.float32), assumed, np.zeros(size), np.eye(size))
+        bands = cls(softening, assumed, np.zeros(size), np.eye(size))
         gone = np.tile(np.isnan(sample.flux), (2, 1))
         values = to_planes(bands.tiles(sample), len(sample))[:size].astype(float)
         values = np.where(gone, values.sum(1, keepdims=True) / np.maximum((~gone).sum(1, keepdims=True), 1), values)
@@ -119,6 +125,11 @@ class Inputs:
         """Centred on the median, in units of half the central 68%, and squeezed softly inside ±limit."""
         low, centre, high = np.percentile(to_planes(cls.scaled(sources)(tiles), rows), [16, 50, 84], axis=1)
         return cls.scaled(sources, centre, np.maximum((high - low) / 2, 0.01), limit)
+
+    def band_slopes(self, bands: int) -> np.ndarray:
+        """How fast each input changes with each band's magnitude, leaving aside any soft limit."""
+        first, second = (self.sources[:, k, None] == np.arange(bands) for k in range(2))
+        return (first.astype(np.float32) - second) * self.scaling[:, 1, None]
 
     def waves(self, turns: float) -> "Inputs":
         """A sine and a cosine of each input."""

@@ -50,7 +50,7 @@ def shuffled(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def held_out_count(rows: int) -> int:
     """A tenth, but more of a small sample and less of a huge one."""
-    return min(max(rows // 10, min(rows // 5, 100)), MOST_HELD_OUT)
+    return min(max(rows // 10, min(rows // 5, 300)), MOST_HELD_OUT)
 
 
 class RedshiftEstimator(Estimator):
@@ -74,11 +74,6 @@ class RedshiftEstimator(Estimator):
     @property
     def bands(self) -> tuple[str, ...]:
         return self.learnt.parts["origin"].bands
-
-    @property
-    def held_out(self) -> Scores:
-        """The scores on the spectra that were held out of training."""
-        return dict(self.learnt.parts["held_out"])
 
     def fit(self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any) -> Self:
         """Trains on a catalogue with redshifts. `weights` is a column's name, or an array."""

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 # Name: (module, class)
 METHODS = {
     "cubanz": ("default", "CuBANz"),
+    "published": ("published", "Published"),
+    "annz": ("annz", "ANNz"),
+    "star-galaxy": ("star_galaxy", "StarGalaxy"),
 }
 
 

@@ -1,0 +1,1 @@
+"""Adapters to other systems. Each needs its own extra."""

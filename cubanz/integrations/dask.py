@@ -1,0 +1,69 @@
+"""Files on a Dask cluster, and models mapped over Dask DataFrames and LSDB catalogues."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..catalog.options import ColumnOptions, name_list
+from ..errors import CubanzError
+from ..methods.estimator import Estimator
+from ..methods.prediction import Prediction
+from ..runs import Job, Outcome
+
+ROW = "cubanz_row"
+
+
+def _itself(model: Estimator) -> Estimator:
+    return model
+
+
+def run_jobs(model: Estimator, jobs: list[Job], threads: int, address: str) -> Iterator[tuple[Job, Outcome]]:
+    """Each job with its outcome, as it ends. If a worker dies, Dask gives its jobs to another."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise CubanzError("--scheduler needs Dask. Install it with: pip install 'cubanz[dask]'") from error
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CubanzError(f"No Dask scheduler answers at {address}. Check the address, as in tcp://HOST:8786.") from error
+    with client:
+        # As a task's result, the model goes to each worker once, and is made again if they all die.
+        shared = client.submit(_itself, model, key=f"model-{model.hash}")
+        futures = {client.submit(Job.run, job, shared, threads, pure=False): job for job in jobs}
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                outcome = future.result()
+            except Exception as error:
+                outcome = Outcome(error=f"The cluster could not run it: {type(error).__name__}: {error}")
+            yield futures[future], outcome
+
+
+@dataclass(frozen=True)
+class _PartitionTask:
+    model: Estimator
+    keep: tuple[str, ...]
+    options: ColumnOptions
+    threads: int
+
+    def __call__(self, partition: Any) -> Any:
+        columns = {name: partition[name] for name in partition.columns} | {ROW: np.arange(len(partition))}
+        prediction = Prediction(self.model, columns, [ROW], self.options)
+        found = prediction.gather(self.threads)
+        passed = Prediction(self.model, partition, self.keep, self.options).passed
+        result = partition[list(passed.values())].iloc[found[ROW]].set_axis(list(passed), axis=1)
+        return result.assign(**{name: found[name] for name in self.model.COLUMNS})
+
+
+def predict_partitions(model: Estimator, frame: Any, *, keep: str | Sequence[str] = (), threads: int = 1, **columns: Any) -> Any:
+    """Maps a model lazily over a Dask DataFrame or an LSDB catalogue, and returns one with the same index."""
+    if not hasattr(frame, "map_partitions"):
+        raise CubanzError(f"Give a Dask DataFrame or an LSDB catalogue, not a {type(frame).__name__}; or use model.predict.")
+    kept, options = name_list(keep), ColumnOptions.of(columns)
+    if hats := getattr(frame, "hc_structure", None):
+        kept += (hats.catalog_info.ra_column, hats.catalog_info.dec_column)
+    empty = frame.meta if hats else frame._meta
+    needed, task = Prediction(model, empty, kept, options).rows.names, _PartitionTask(model, kept, options, threads)
+    return frame[needed].map_partitions(task, meta=task(empty[needed]))

@@ -1,0 +1,145 @@
+"""A committee of small sigmoid networks on magnitudes, after ANNz (Collister & Lahav 2004)."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..catalog.photometry import Photometry
+from ..catalog.source import Chunk
+from ..core import kernels
+from ..errors import CubanzError
+from ..pdfs import Mixtures
+from ..reporting import progress
+from .calibration import ErrorShape
+from .features import MAGNITUDES, Inputs
+from .magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
+from .parts import require, require_array
+from .redshift import Lesson, RedshiftEstimator
+from .schedule import randomise
+from .settings import setting
+
+PATIENCE = 200  # iterations without a gain on the validation set
+LEAST_GAIN = 5e-4
+SOFT_LIMIT = 10
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/methods.md describes these."""
+
+    use_errors: bool = True
+    hidden: tuple[int, ...] = setting((10, 10), 1, kernels.WIDTH_LIMIT)
+    committee: int = setting(4, 1, 64)
+    iterations: int = setting(1000, 1, 10**6)
+    decay: float = setting(0.01, 0, 1e6)
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.hidden) < kernels.LAYER_LIMIT:
+            raise CubanzError(f"The setting hidden must give 1 to {kernels.LAYER_LIMIT - 1} layers, as in hidden=10,10.")
+
+
+@dataclass(frozen=True)
+class State:
+    magnitudes: Magnitudes
+    inputs: Inputs
+    hidden: tuple[int, ...]
+    weights: np.ndarray  # a row for each member
+    scatter: float  # of (z_phot - z) / (1 + z) in training
+    shape: ErrorShape
+
+    def __post_init__(self) -> None:
+        require_array("the committee", self.weights, np.float32, None, None)
+        require(self.hidden and self._members and self.scatter > 0, "the committee is empty")
+
+    @cached_property
+    def _members(self) -> list[tuple[Any, np.ndarray]]:
+        networks = [regressor((len(self.inputs), *self.hidden), "sigmoid", row) for row in self.weights]
+        return [(network, reach(network, self.inputs, len(self.magnitudes.bands))) for network in networks]
+
+    def require_within(self, bands: int) -> None:
+        require(len(self.magnitudes.bands) == bands, "its bands do not agree")
+        self.inputs.require_within(4 * bands)
+
+    def about(self) -> dict[str, Any]:
+        return {"network": ":".join(map(str, (len(self.inputs), *self.hidden, 1))), "error_scale": self.shape.scale}
+
+    def raw(self, photometry: Photometry) -> tuple[np.ndarray, np.ndarray]:
+        """The committee's mean, and an error from the photometry, the members' spread and the training scatter."""
+        tiles = self.magnitudes.tiles(photometry)
+        examples = kernels.Examples(self.inputs(tiles))
+        answers = [network.with_variance(examples, tiles, slopes, len(photometry)) for network, slopes in self._members]
+        z, noise = np.sum(answers, axis=0) / len(answers)
+        spread = sum((answer[0] - z) ** 2 for answer in answers) / len(answers)
+        z = np.maximum(z, 0)
+        return z, np.sqrt(noise + spread + (self.scatter * (1 + z)) ** 2)
+
+    def estimate(self, photometry: Photometry, tiles: np.ndarray) -> tuple[Mixtures, Chunk]:
+        z, error = self.raw(photometry)
+        return Mixtures(self.shape.pdfs(z, error)), {"z_phot": z}
+
+
+def quasi_newton(network: Any, training: Any, validation: Any, settings: Settings, stop: threading.Event) -> None:
+    """Minimises the squared error, and leaves the network with the weights that did best on the validation set."""
+    from scipy.optimize import minimize
+
+    places = np.concatenate([matrix.ravel() for matrix in network.matrices(np.arange(len(network.weights)))])
+    best, least, stale = np.array(network.weights), np.inf, 0
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        network.weights[places], gradient = weights, np.zeros_like(best)
+        total = network.total_loss(training, gradient) + settings.decay / 2 * (weights**2).sum()
+        return total, gradient[places] + settings.decay * weights
+
+    def judge(weights: np.ndarray) -> None:
+        nonlocal least, stale
+        network.weights[places] = weights
+        error = network.total_loss(validation)
+        stale = 0 if error < least * (1 - LEAST_GAIN) else stale + 1
+        if not stale:
+            best[:], least = network.weights, error
+        if stale > PATIENCE or stop.is_set():
+            raise StopIteration
+
+    options = {"maxiter": settings.iterations, "maxfun": 3 * settings.iterations, "maxcor": 30, "ftol": 0, "gtol": 0}
+    minimize(loss, best[places].astype(float), jac=True, method="L-BFGS-B", callback=judge, options=options)
+    network.weights[:] = best
+
+
+class ANNz(RedshiftEstimator):
+    """`z_phot` is the committee's mean."""
+
+    method = "annz"
+    Settings = Settings
+    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": State}
+
+    def _learn(self, lesson: Lesson) -> State:
+        settings, spectra = self.settings, lesson.training.take(slice(MOST_ROWS))
+        magnitudes = Magnitudes.fit(spectra.photometry)
+        inputs = Inputs.robust(magnitudes.bands.group(MAGNITUDES), magnitudes.tiles(spectra.photometry), len(spectra), SOFT_LIMIT)
+        centre, scale = spectra.z.mean(), max(spectra.z.std(), 0.01)
+        training, validation = (
+            examples_of(inputs(magnitudes.tiles(part.photometry)), part, (part.z - centre) / scale)
+            for part in (spectra, lesson.held_out)
+        )
+
+        def train(rng: np.random.Generator) -> np.ndarray:
+            network = regressor((len(inputs), *settings.hidden), "sigmoid")
+            randomise(network, rng)
+            quasi_newton(network, training, validation, settings, lesson.pool.stopping)
+            last = network.matrices(network.weights)[-1]
+            last *= scale
+            last[-1] += centre
+            return network.weights
+
+        weights = []
+        with progress("Training", settings.committee, "networks") as advance:
+            for row in lesson.pool.stream(train, lesson.rng.spawn(settings.committee)):
+                weights.append(row)
+                advance(1)
+        state = State(magnitudes, inputs, settings.hidden, np.array(weights), 1.0, ErrorShape())
+        misses = np.abs(state.raw(spectra.photometry)[0] - spectra.z) / (1 + spectra.z)
+        state, truth = replace(state, scatter=max(float(np.median(misses)), 1e-4)), lesson.held_out
+        return replace(state, shape=ErrorShape.fit(*state.raw(truth.photometry), truth))

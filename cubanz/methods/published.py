@@ -1,0 +1,223 @@
+"""CuBANz as Samui & Samui Pal (2017) describe it, in sections 3 to 5. docs/methods.md gives our readings."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..catalog.photometry import Photometry, Spectra
+from ..catalog.source import Chunk
+from ..core import kernels
+from ..parallel import slices
+from ..pdfs import Mixtures
+from ..reporting import progress
+from ..results import DESCRIPTIONS
+from .calibration import ErrorShape
+from .clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
+from .features import BLOCK, MAGNITUDES, Inputs, to_planes
+from .magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
+from .parts import require, require_array
+from .redshift import Lesson, RedshiftEstimator
+from .schedule import randomise
+from .settings import setting
+
+FIRST_SLOPE, LAST_SLOPE = 1.5, 0.75
+STAGE_EPOCHS = 50  # λ falls, and progress is judged, after each stage
+SLOPE_STAGES = 40  # in which λ falls by 1/e of the way
+PATIENCE, LEAST_GAIN = 5, 0.001  # stages; share of the squared error
+LEAST_ERROR = 1e-4
+COLOUR_VALUES = 100_000  # colours held at once in prediction, to stay in the cache
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/methods.md describes these."""
+
+    use_errors: bool = True
+    calibrate: bool = True
+    delta_z: float = setting(0.01, 1e-4, 1)
+    mu_threshold: float = setting(1.2, 0.01, 100)
+    min_members: int = setting(20, 2, SWEEP_ROWS)
+    root_dispersion: bool = False
+    learning_rate: float = setting(0.5, 1e-6, 10)
+    cluster_epochs: int = setting(2000, 1, 10**7)
+    whole_epochs: int = setting(100_000, 1, 10**7)
+
+
+def _sizes(inputs: Inputs) -> tuple[int, int]:
+    return len(inputs), round(len(inputs) ** 0.5)
+
+
+def _with_plain_errors(tiles: np.ndarray) -> np.ndarray:
+    tiles, bands = tiles.copy(), tiles.shape[1] // 4
+    tiles[:, bands : 2 * bands] = np.exp(tiles[:, bands : 2 * bands])
+    return tiles
+
+
+def _scaled(inputs: Inputs, tiles: np.ndarray) -> np.ndarray:
+    scaled = inputs(_with_plain_errors(tiles))
+    return np.clip(scaled, -1, 2, out=scaled)
+
+
+@dataclass(frozen=True)
+class State:
+    """The first network is the whole sample's, and the others the clusters'. Their weights include λ."""
+
+    magnitudes: Magnitudes
+    inputs: Inputs
+    clusters: Clusters
+    weights: np.ndarray
+    scatter: np.ndarray  # each network's rms on its training galaxies
+    members: int
+    epochs: int
+    cluster_scale: float
+    whole_scale: float
+    matched: ErrorShape
+    unmatched: ErrorShape
+
+    def __post_init__(self) -> None:
+        require_array("the networks", self.weights, np.float32, len(self.clusters) + 1, len(self._network(None).weights))
+        require_array("the networks' scatter", self.scatter, np.float32, len(self.weights))
+        require(self.scatter.min() > 0 and self.cluster_scale > 0 and self.whole_scale > 0, "an error is out of range")
+
+    def _network(self, index: int | None) -> Any:
+        return regressor(_sizes(self.inputs), "bipolar", None if index is None else self.weights[index])
+
+    @cached_property
+    def _reaches(self) -> np.ndarray:
+        return np.array([reach(self._network(k), self.inputs, len(self.magnitudes.bands)) for k in range(len(self.weights))])
+
+    def require_within(self, bands: int) -> None:
+        require(len(self.magnitudes.bands) == bands, "its bands do not agree")
+        self.inputs.require_within(4 * bands)
+        self.clusters.require_within(bands)
+
+    def about(self) -> dict[str, Any]:
+        about = {"clusters": len(self.clusters), "cluster_members": self.members, "network": "{}:{}:1".format(*_sizes(self.inputs))}
+        return about | {"whole_sample_epochs": self.epochs, "training_rms": float(self.scatter[0])}
+
+    def blended(self, photometry: Photometry) -> Chunk:
+        """The estimates, with the clusters' and the whole sample's errors scaled, but not yet their average's."""
+        tiles, rows, clusters = self.magnitudes.tiles(photometry), len(photometry), self.clusters
+        inputs, network = _scaled(self.inputs, tiles), self._network(0)
+        whole, variance = network.with_variance(kernels.Examples(inputs), tiles, self._reaches[0], rows)
+        whole_error = np.minimum(self.whole_scale * np.sqrt(variance + self.scatter[0] ** 2), self.matched.ceiling)
+        experts = (self.weights[1:], self._reaches[1:], self.scatter[1:], clusters.table, clusters.pairs, clusters.threshold)
+        runs = slices(max(len(tiles), 1), max(COLOUR_VALUES // BLOCK // len(clusters.pairs), 8))
+        sums = np.hstack([network.consult_clusters(*experts, tiles[run], inputs[run]) for run in runs])[:, :rows]
+        matched = sums[3] > 0
+        z, error = sums[1:3] / np.where(matched, sums[0], np.nan)
+        error = np.minimum(self.cluster_scale * error, self.matched.ceiling)
+        share = whole_error**2 / (whole_error**2 + error**2)
+        return {
+            "z_phot": np.maximum(np.where(matched, whole + share * (z - whole), whole), 0),
+            "z_phot_err": np.where(matched, error * np.sqrt(share), whole_error),
+            "z_cluster": z,
+            "z_cluster_err": error,
+            "z_whole": whole,
+            "z_whole_err": whole_error,
+            "n_clusters": sums[3].astype(np.int16),
+            "mu_min": np.where(np.isinf(sums[4]), np.nan, sums[4]),
+        }
+
+    def estimate(self, photometry: Photometry, tiles: np.ndarray) -> tuple[Mixtures, Chunk]:
+        columns = self.blended(photometry)
+        matched, pair = columns["n_clusters"] > 0, (columns["z_phot"], columns["z_phot_err"])
+        pdfs = Mixtures(np.where(matched, self.matched.pdfs(*pair), self.unmatched.pdfs(*pair)))
+        columns["z_phot_err"] = np.where(matched, self.matched.error(pair[1]), self.unmatched.error(pair[1]))
+        return pdfs, columns
+
+    def calibrated(self, truth: Spectra) -> "State":
+        """Scales the two errors, and then that of the average which they weight."""
+        columns = self.blended(truth.photometry)
+        matched = columns["n_clusters"] > 0
+
+        def shape(name: str, rows: np.ndarray) -> ErrorShape:
+            rows = rows if rows.sum() >= 20 else np.isfinite(columns[name])  # too few to stand alone
+            return ErrorShape.fit(columns[name], columns[name + "_err"], truth, rows)
+
+        whole = shape("z_whole", matched | True)
+        scaled = replace(self, cluster_scale=shape("z_cluster", matched).scale, whole_scale=whole.scale, matched=whole)
+        columns = scaled.blended(truth.photometry)
+        return replace(scaled, matched=shape("z_phot", matched), unmatched=shape("z_phot", ~matched))
+
+
+def back_propagate(
+    network: Any, inputs: np.ndarray, spectra: Spectra, rate: float, most_epochs: int, stop: threading.Event
+) -> tuple[np.ndarray, float, int]:
+    """Eqs. 5–9. Returns the best weights, their rms and the epochs run. A stage that loses ground halves the rate."""
+    spectra = replace(spectra, weights=spectra.weights / spectra.weights.mean())
+    examples, best = examples_of(inputs, spectra), np.array(network.weights)
+    least, marked, stale, slope, epochs = np.inf, np.inf, 0, FIRST_SLOPE, 0
+    rate /= min(len(spectra), BLOCK) * max(len(network.matrices(best)[0]) / 21, 1)
+    while epochs < most_epochs and stale < PATIENCE and not stop.is_set():
+        stage = min(STAGE_EPOCHS, most_epochs - epochs)
+        network.slope = LAST_SLOPE + (FIRST_SLOPE - LAST_SLOPE) * np.exp(-epochs / STAGE_EPOCHS / SLOPE_STAGES)
+        if (loss := network.descend(examples, rate, stage, best, least)) < least:
+            least, slope = loss, network.slope
+        else:
+            network.weights[:], rate = best, rate / 2
+        marked, stale = (least, 0) if least < marked * (1 - LEAST_GAIN) else (marked, stale + 1)
+        epochs += stage
+    network.matrices(best)[0][:] *= slope
+    network.weights[:], network.slope = best, 1
+    return best, max(np.sqrt(2 * network.total_loss(examples) / len(spectra)), LEAST_ERROR), epochs
+
+
+class Published(RedshiftEstimator):
+    """`z_phot` is the error-weighted average of the clusters' and the whole sample's estimates."""
+
+    method = "published"
+    Settings = Settings
+    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": State}
+    COLUMNS: ClassVar = DESCRIPTIONS | {
+        "z_phot_err": "Error of z_phot",
+        "z_cluster": "Estimate of the networks of the clusters passed",
+        "z_cluster_err": "Error of z_cluster",
+        "z_whole": "Estimate of the whole-sample network",
+        "z_whole_err": "Error of z_whole",
+    } | CLUSTER_COLUMNS  # fmt: skip
+
+    def _learn(self, lesson: Lesson) -> State:
+        settings, training = self.settings, lesson.training.take(slice(MOST_ROWS))
+        magnitudes = Magnitudes.fit(training.photometry)
+        bands, tiles = magnitudes.bands, magnitudes.tiles(training.photometry)
+        colours = bands.colours(len(bands))
+        clusters, labels = Clusters.sweep(
+            tiles,
+            training.z,
+            colours,
+            delta_z=settings.delta_z,
+            threshold=settings.mu_threshold,
+            min_members=settings.min_members,
+            most=kernels.CLUSTER_LIMIT,
+            root=settings.root_dispersion,
+        )
+        sources = colours + bands.group(MAGNITUDES) + bands.error_group()
+        sample = _with_plain_errors(tiles[: SWEEP_ROWS // BLOCK])
+        low, high = np.percentile(to_planes(Inputs.scaled(sources)(sample), len(labels)), [10, 90], axis=1)
+        inputs = Inputs.scaled(sources, low, np.maximum(high - low, 0.01))
+
+        def train(task: tuple[int, np.random.Generator]) -> tuple[np.ndarray, float, int]:
+            cluster, rng = task
+            spectra = training if cluster < 0 else training.take(np.flatnonzero(labels == cluster))
+            network = regressor(_sizes(inputs), "bipolar")
+            randomise(network, rng)
+            last = network.matrices(network.weights)[-1]
+            last[:-1] *= 0.3
+            last[-1] = spectra.z.mean()
+            epochs = settings.whole_epochs if cluster < 0 else settings.cluster_epochs
+            scaled = _scaled(inputs, magnitudes.tiles(spectra.photometry))
+            return back_propagate(network, scaled, spectra, settings.learning_rate, epochs, lesson.pool.stopping)
+
+        trained, tasks = [], zip(range(-1, len(clusters)), lesson.rng.spawn(len(clusters) + 1), strict=True)
+        with progress("Training", len(clusters) + 1, "networks") as advance:
+            for result in lesson.pool.stream(train, tasks, ahead=len(clusters) + 1):
+                trained.append(result)
+                advance(1)
+        weights, scatter, epochs = zip(*trained, strict=True)
+        networks = (np.array(weights), np.array(scatter, np.float32), int((labels >= 0).sum()), epochs[0])
+        state = State(magnitudes, inputs, clusters, *networks, 1.0, 1.0, ErrorShape(), ErrorShape())
+        return state.calibrated(lesson.held_out) if settings.calibrate else state

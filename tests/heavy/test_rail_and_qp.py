@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import qp
+from rail.core.data import TableHandle
+from rail.evaluation.dist_to_point_evaluator import DistToPointEvaluator
+from rail.evaluation.point_to_point_evaluator import PointToPointEvaluator
+from rail.utils.path_utils import find_rail_file
+
+import cubanz
+from cubanz.integrations.rail import CuBANzEstimator, CuBANzInformer
+
+TRAIN, TEST = (find_rail_file(f"examples_data/testdata/test_dc2_{part}_9816.hdf5") for part in ("training", "validation"))
+
+
+def test_qp_opens_our_file(run, files, model, test_set):
+    test_set["id"] = [f"g{k}" for k in range(len(test_set))]
+    for band in "ugr":
+        test_set[f"mag_{band}"][0] = np.nan
+    test_set.write("a.fits")
+    run("predict", "m.cubanz", "a.fits", "-o", "o.fits", "--pdf", "p.hdf5")
+    ensemble, ours, grid = qp.read("p.hdf5"), model.predict_pdf(test_set), np.linspace(0, 1, 50)
+    far_from_zero = ours.quantile(0.5) > 0.2
+    np.testing.assert_allclose(ensemble.pdf(grid)[far_from_zero], ours.pdf(grid)[far_from_zero], rtol=0.02, atol=1e-3)
+    assert ensemble.npdf == len(test_set) and ensemble.ancil["flags"][0] & 1
+
+
+@pytest.mark.parametrize("form", ["mixmod", "interp"])
+def test_stages_in_rail(run, form):
+    named = {"bands": [f"mag_{b}_lsst" for b in "ugrizy"], "err_bands": [f"mag_err_{b}_lsst" for b in "ugrizy"]}
+    informer = CuBANzInformer.make_stage(name="inform", model="m.pkl", settings={"committee": 2}, **(named if form == "interp" else {}))
+    model, test = informer.inform(TableHandle("train", path=TRAIN)).data, TableHandle("test", path=TEST)
+    model.save("m.cubanz")
+    saved = "m.pkl" if form == "mixmod" else "m.cubanz"
+    output = CuBANzEstimator.make_stage(name="estimate", model=saved, chunk_size=7000, qp_representation=form).estimate(test)
+    ensemble, ours = qp.read(output.path), model.evaluate(TEST)
+    np.testing.assert_array_equal(ensemble.ancil["z_phot"], model.predict(TEST)["z_phot"])
+    assert ours["nmad"] < 0.021 and cubanz.scores(ensemble.ancil["redshift"], ensemble.ancil["zmode"][:, 0])["nmad"] < 0.021
+
+    common = {"hdf5_groupname": "photometry", "force_exact": True}
+    point = PointToPointEvaluator.make_stage(name="point", metrics=["point_stats_sigma_mad"], point_estimate_key="z_phot", **common)
+    theirs = point.evaluate(output, test)["summary"].data
+    assert theirs["point_stats_sigma_mad"][0] == pytest.approx(ours["nmad"], rel=1e-3)
+    whole = DistToPointEvaluator.make_stage(name="dist", metrics=["cdeloss"], x=list(np.linspace(0, 3, 601)), **common)
+    assert whole.evaluate(output, test)["summary"].data["cdeloss"][0] == pytest.approx(ours["cde_loss"], rel=0.03)

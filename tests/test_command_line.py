@@ -1,0 +1,110 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import pytest
+from astropy.table import Table
+from sky import galaxies
+
+import cubanz
+
+COMMAND = [sys.executable, "-m", "cubanz"]
+
+
+def test_demo(run):
+    assert "coverage68" in run("demo", "-o", "out").stdout
+    result = Table.read("out/demo_redshifts.fits")
+    assert len(result) == 2000 and cubanz.scores(result["Z"], result["z_phot"])["nmad"] < 0.014
+    assert Path("out/demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_train_predict_evaluate_info(run):
+    galaxies(500).write("a.fits")
+    trained = run("train", "a.fits", "-o", "m.cubanz", "--set", "committee=1", "--seed", "3")
+    assert "held-out" in trained.stdout and "nmad" in trained.stdout and "bands u, g, r, i, z" in trained.stderr
+    model = cubanz.load("m.cubanz")
+    assert model.hash == cubanz.CuBANz(seed=3, committee=1).fit(galaxies(500)).hash
+    predicted = run("-q", "predict", "m.cubanz", "a.fits", "-o", "o.fits", "--pdf", "p.hdf5")
+    assert "500 rows" in predicted.stdout and predicted.stdout.count("%") == 4 and not predicted.stderr
+    with h5py.File("p.hdf5") as file:
+        assert list(file["ancil/z_phot"]) == list(Table.read("o.fits")["z_phot"])
+    assert json.loads(run("evaluate", "m.cubanz", "a.fits", "--json").stdout) == model.evaluate("a.fits")
+    assert json.loads(run("info", "m.cubanz", "--json").stdout)["settings"]["committee"] == 1
+    assert json.loads(run("info", "a.fits", "--json").stdout)["redshift"] == "redshift"
+    assert "mag_err_u" in run("info", "a.fits").stdout and "clusters" in run("info", "m.cubanz").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train none.fits -o n.cubanz", "none.fits does not exist"),
+        ("train test.fits -o n.cubanz --set widht=3", "Did you mean width"),
+        ("train test.fits -o n.cubanz --set width", "KEY=VALUE"),
+        ("train test.fits -o n.cubanz --method anz", "Did you mean annz"),
+        ("train test.fits -o n.cubanz --weights w", "no column w"),
+        ("train test.fits -o ./test.fits", "is an input"),
+        ("train test.fits -o no/n.cubanz", "no folder"),
+        ("predict none.cubanz test.fits -o o.fits", "Cannot open the model"),
+        ("predict test.fits m.cubanz -o o.fits", "not a sound cubanz model"),
+        ("predict m.cubanz test.fits -o test.fits", "is an input"),
+        ("predict m.cubanz test.fits -o m.cubanz", "is an input"),
+        ("predict m.cubanz test.fits -o o.hdf5 --pdf o.hdf5", "two outputs"),
+        ("predict m.cubanz test.fits -o o.xlsx", "End it with one of"),
+        ("predict m.cubanz test.fits -o o.fits --pdf p.fits", "with .hdf5"),
+        ("predict m.cubanz test.fits -o o.fits --keep redshfit", "Did you mean redshift"),
+        ("evaluate m.cubanz test.fits --where ra<0", "no rows"),
+        ("demo -o test.fits", "Cannot make the folder"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_changes_nothing(run, files, arguments, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(*arguments.split(), status=2)
+    assert message in result.stderr and result.stderr.count("Error:") == 1 and not result.stdout
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, cubanz.cli; print({'numpy', 'astropy', 'pyarrow', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX resource limits")
+@pytest.mark.parametrize("outputs", ["o.fits", "o.parquet", "o.hdf5", "o.csv", "o.fits --pdf p.hdf5"])
+def test_a_full_disk_leaves_nothing(files, outputs):
+    import resource
+
+    size = 200_000 if "pdf" in outputs else 30_000
+    done = subprocess.run(
+        [*COMMAND, "predict", "m.cubanz", "test.fits", "-o", *outputs.split()],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and "Cannot write" in done.stderr and "Traceback" not in done.stderr
+    assert sorted(os.listdir()) == ["m.cubanz", "test.fits"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "train big.fits -o n.cubanz --set committee=32",
+        "train big.fits -o n.cubanz --method published --set min_members=30000 --set learning_rate=0.001",
+        "train big.fits -o n.cubanz --method annz --set hidden=100,100",
+        "predict m.cubanz big.fits -o o.csv --pdf p.hdf5",
+    ],
+)
+def test_ctrl_c_stops_and_leaves_nothing(files, arguments):
+    galaxies(400_000 if "predict" in arguments else 30_000).write("big.fits")
+    with subprocess.Popen([*COMMAND, *arguments.split()], stderr=subprocess.PIPE, text=True) as process:
+        process.stderr.readline()
+        if "train" in arguments:
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 130
+    assert sorted(os.listdir()) == ["big.fits", "m.cubanz", "test.fits"]

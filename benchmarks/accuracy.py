@@ -23,7 +23,11 @@ def accuracy(seeds: range) -> Iterator[list[str]]:
         for experts in (True, False):
             runs = [cubanz.CuBANz(seed, experts=experts).fit(train).evaluate(test) for seed in seeds]
             digits = {"rms": 4, "nmad": 4, "outliers": 4, "cde_loss": 2, "coverage68": 3, "coverage95": 3}
-            yield [label, "on" if experts else "off", *(f"{np.mean([r[k] for r in runs]):.{d}f}" for k, d in digits.items())]
+            yield [
+                label,
+                "on" if experts else "off",
+                *(f"{np.mean([r[k] for r in runs]):.{d}f}" for k, d in digits.items()),
+            ]
 
 
 def coverage() -> Iterator[tuple[str, str, str]]:

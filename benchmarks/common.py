@@ -69,6 +69,8 @@ def process(*command: object, cores: int) -> tuple[float, float]:
         "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
     )
     free = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
-    said = subprocess.run([sys.executable, "-c", watcher, *map(str, command)], env=free, stdout=subprocess.PIPE, check=True)
+    said = subprocess.run(
+        [sys.executable, "-c", watcher, *map(str, command)], env=free, stdout=subprocess.PIPE, check=True
+    )
     seconds, megabytes = map(float, said.stdout.split())
     return seconds, megabytes

@@ -47,7 +47,13 @@ def memory(folder: Path) -> Iterator[list[object]]:
             with table_writer(source, dict.fromkeys(table.colnames, Field()), {}) as write:
                 for _ in range(copies):
                     write({name: np.asarray(table[name]) for name in table.colnames})
-            cells.append("{:.1f} s, {:.0f} MB".format(*common.process(*PREDICT, folder / "m.cubanz", source, "-o", out, "--pdf", folder / "p.hdf5", cores=2)))
+            cells.append(
+                "{:.1f} s, {:.0f} MB".format(
+                    *common.process(
+                        *PREDICT, folder / "m.cubanz", source, "-o", out, "--pdf", folder / "p.hdf5", cores=2
+                    )
+                )
+            )
         for path in (source, out, folder / "p.hdf5"):
             path.unlink()
         yield [kind, *cells]

@@ -51,8 +51,15 @@ def scores() -> Iterator[list[str]]:
         ("stripe82", "annz", {}),
         ("twoslaq", "annz", {}),
     ):
-        found = cubanz.create(method, **settings).fit(common.catalogue(f"{name}_train")).evaluate(common.catalogue(f"{name}_test"))
-        cells = [f"{found[key]:.{digits}f}" for key, digits in (("rms", 4), ("nmad", 4), ("coverage68", 3), ("coverage95", 3))]
+        found = (
+            cubanz.create(method, **settings)
+            .fit(common.catalogue(f"{name}_train"))
+            .evaluate(common.catalogue(f"{name}_test"))
+        )
+        cells = [
+            f"{found[key]:.{digits}f}"
+            for key, digits in (("rms", 4), ("nmad", 4), ("coverage68", 3), ("coverage95", 3))
+        ]
         yield [name, method + (", raw errors" if settings else ""), *cells]
 
 
@@ -60,7 +67,11 @@ def star_galaxy() -> Iterator[list[str]]:
     train, test = common.catalogue("star_galaxy_train"), common.catalogue("star_galaxy_test")
     truth = np.strings.strip(np.array(test["class"], str)) == "GALAXY"
     harder = [name for name in train.colnames if not name.startswith(("psf", "lnL", "class", "objid"))]
-    for label, features in (("all", ()), ("no PSF or likelihood", harder), ("magnitudes and ellipticities", ["modelMag_r", "petroMag_r", "mE1_r", "mE2_r"])):
+    for label, features in (
+        ("all", ()),
+        ("no PSF or likelihood", harder),
+        ("magnitudes and ellipticities", ["modelMag_r", "petroMag_r", "mE1_r", "mE2_r"]),
+    ):
         model = cubanz.StarGalaxy().fit(train, label="class", features=features)
         found, p = model.evaluate(test), np.array(model.predict(test)["p_galaxy"])
         mistakes = f"{np.nansum(np.minimum(p, 1 - p)):.0f} / {np.sum(((p > 0.5) != truth) & np.isfinite(p))}"

@@ -22,7 +22,11 @@ def measurements() -> Iterator[tuple[str, str, str]]:
     fit, model = timed(lambda: cubanz.CuBANz().fit(train, threads=1))
     yield "fit: cubanz", f"{fit:.2f} s", f"{gpz_fit / fit:.1f}× GPz's speed"
     seconds, twin = timed(lambda: cubanz.CuBANz().fit(train, threads=2))
-    yield "fit: cubanz, 2 threads", f"{seconds:.2f} s", f"{fit / seconds:.2f}× one thread; same bytes: {twin.hash == model.hash}"
+    yield (
+        "fit: cubanz, 2 threads",
+        f"{seconds:.2f} s",
+        f"{fit / seconds:.2f}× one thread; same bytes: {twin.hash == model.hash}",
+    )
     tenfold = common.enlarged(train, 10 * len(train))
     seconds, _ = timed(lambda: cubanz.CuBANz().fit(tenfold, threads=1), 1)
     yield "fit: cubanz, ten times the rows", f"{seconds:.1f} s", f"{seconds / fit:.1f}× the time"
@@ -33,7 +37,11 @@ def measurements() -> Iterator[tuple[str, str, str]]:
     yield "predict: GPz", f"{gpz_rate:,.0f} rows/s", ""
     yield "predict: LightGBM", f"{tree_rate:,.0f} rows/s", ""
     one, result = timed(lambda: model.predict(large, threads=1))
-    yield "predict: cubanz", f"{ROWS / one:,.0f} rows/s", f"{ROWS / one / tree_rate:.1f}× LightGBM; {ROWS / one / gpz_rate:.0f}× GPz"
+    yield (
+        "predict: cubanz",
+        f"{ROWS / one:,.0f} rows/s",
+        f"{ROWS / one / tree_rate:.1f}× LightGBM; {ROWS / one / gpz_rate:.0f}× GPz",
+    )
     two, twin = timed(lambda: model.predict(large, threads=2))
     same = result.as_array().tobytes() == twin.as_array().tobytes()
     yield "predict: cubanz, 2 threads", f"{ROWS / two:,.0f} rows/s", f"{one / two:.2f}× one thread; same bytes: {same}"

@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from .assess.metrics import scores as scores
+    from .comparison import compare as compare
     from .errors import CubanzError as CubanzError
     from .integrations.dask import predict_partitions as predict_partitions
     from .methods.annz import ANNz as ANNz
@@ -31,6 +32,7 @@ _HOMES = {
     "CubanzError": "errors",
     "Flag": "results",
     "Pdfs": "pdfs",
+    "compare": "comparison",
     "create": "methods.registry",
     "load": "methods.estimator",
     "predict_files": "runs",

@@ -25,7 +25,19 @@ LOG_NAME = "cnn_out.log"
 NO_CLUSTER, NO_SIMILARITY = -10, 100
 ORDER = "the training set, the test set, the test output, the catalogue and the catalogue's output"
 FIELDS = dict.fromkeys(
-    ("serial", "z_spec", "z_cluster", "z_cluster_err", "mu", "tag", "n_clusters", "z_whole", "z_whole_err", "z_phot", "z_phot_err"),
+    (
+        "serial",
+        "z_spec",
+        "z_cluster",
+        "z_cluster_err",
+        "mu",
+        "tag",
+        "n_clusters",
+        "z_whole",
+        "z_whole_err",
+        "z_phot",
+        "z_phot_err",
+    ),
     Field(),
 )
 
@@ -39,7 +51,9 @@ def _five_paths(listing: Path) -> list[Path]:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     names = lines if len(lines) == 5 else text.split()
     if len(names) != 5 or "\0" in text:
-        raise CubanzError(f"{listing} has {len(lines)} names. As plain text, it must have five, one to a line: {ORDER}.")
+        raise CubanzError(
+            f"{listing} has {len(lines)} names. As plain text, it must have five, one to a line: {ORDER}."
+        )
     folder = Path() if Path(names[0]).exists() and not (listing.parent / names[0]).exists() else listing.parent
     return [folder / Path(name).expanduser() for name in (*names, LOG_NAME)]
 
@@ -82,7 +96,9 @@ def run_classic(listing: PathName, threads: int | None = None, **settings: Any) 
     train = _by_position(train_path, lambda count: count % 2 == 1, "N magnitudes, N errors and a redshift")
     count = len(train.names) // 2
     test = _by_position(test_path, lambda n: n == 2 * count + 1, f"{2 * count + 1}, as the training set has")
-    catalog = _by_position(catalog_path, lambda n: n // 2 == count, f"{2 * count}: the training set's without the redshift")
+    catalog = _by_position(
+        catalog_path, lambda n: n // 2 == count, f"{2 * count}: the training set's without the redshift"
+    )
     with _recording() as notes, ExitStack() as outputs:
         log_draft = outputs.enter_context(whole_file(log_path))
         model.fit(train, threads=threads, redshift=train.names[-1])

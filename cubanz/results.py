@@ -14,6 +14,8 @@ class Flag(IntFlag):
     OUTSIDE_COVERAGE = 2
     UNOBSERVED = 4
     UNDETECTED = 8
+    GRID_EDGE = 16
+    POOR_FIT = 32
 
 
 FLAG_MEANINGS = {
@@ -21,6 +23,8 @@ FLAG_MEANINGS = {
     Flag.OUTSIDE_COVERAGE: "outside the training set's coverage",
     Flag.UNOBSERVED: "a band unobserved",
     Flag.UNDETECTED: "a band undetected",
+    Flag.GRID_EDGE: "the best fit is at an end of the redshift grid",
+    Flag.POOR_FIT: "a poor χ²",
 }
 DESCRIPTIONS = {
     "z_phot": "Best estimate of the redshift",
@@ -32,7 +36,7 @@ DESCRIPTIONS = {
     "z_hi95": "Upper end of the central 95% interval",
     "odds": "Probability within 0.12(1+z) of z_phot",
     "n_bands": "Bands observed",
-    "flags": "Bits: 1 no estimate, 2 outside coverage, 4 unobserved, 8 undetected",
+    "flags": "Bits: 1 no estimate, 2 outside coverage, 4 unobserved, 8 undetected, 16 grid edge, 32 poor fit",
 }
 ODDS_WINDOW = 0.12
 
@@ -66,7 +70,7 @@ def result_columns(photometry: Photometry, pdfs: Pdfs, own: Chunk, fewest_bands:
     flags = own.pop("flags", np.int16(0)) * ~lost | flag_bits(lost, Flag.NO_ESTIMATE)
     flags |= flag_bits(observed < len(photometry.bands), Flag.UNOBSERVED) | flag_bits(undetected > 0, Flag.UNDETECTED)
     if lost.any():
-        blanks = {"f": np.nan, "i": 0, "S": b""}
+        blanks = {"f": np.nan, "i": 0, "U": ""}
         own = {name: np.where(lost, np.array(blanks[c.dtype.kind], c.dtype), c) for name, c in own.items()}
     z_phot = own.pop("z_phot", median)
     columns = [z_phot, mean, (high68 - low68) / 2, low68, high68, low95, high95]

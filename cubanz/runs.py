@@ -103,7 +103,9 @@ class Run:
     failed: dict[Path, str] = field(default_factory=dict)
 
 
-def _outcomes(model: Estimator, jobs: list[Job], threads: int | None, scheduler: str | None) -> Iterator[tuple[Job, Outcome]]:
+def _outcomes(
+    model: Estimator, jobs: list[Job], threads: int | None, scheduler: str | None
+) -> Iterator[tuple[Job, Outcome]]:
     if scheduler:
         from .integrations.dask import run_jobs
 
@@ -117,10 +119,14 @@ def _outcomes(model: Estimator, jobs: list[Job], threads: int | None, scheduler:
             yield from ((job, job.run(model, pool.threads)) for job in jobs)
 
 
-def _folder_jobs(catalogs: Sequence[PathName], out: Path, pdf: Path | None, extension: str | None, *how: Any) -> list[Job]:
+def _folder_jobs(
+    catalogs: Sequence[PathName], out: Path, pdf: Path | None, extension: str | None, *how: Any
+) -> list[Job]:
     """A `pdf` that ends in .hdf5 is the ending of each p(z) file's name. Any other is a folder for them."""
     if out.suffix.lower() in WRITERS and not out.is_dir():
-        raise CubanzError(f"Several files give a folder of results, but {out.name} is a file's name. Give -o a folder, and see --format.")
+        raise CubanzError(
+            f"Several files give a folder of results, but {out.name} is a file's name. Give -o a folder, and see --format."
+        )
     beside = pdf is None or pdf.suffix.lower() in (".hdf5", ".h5")
     pdf_folder, ending = (out, pdf.name if pdf else "") if beside or pdf is None else (pdf, "pdf.hdf5")
     files = find_files(catalogs, [out, pdf_folder])

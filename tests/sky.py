@@ -11,8 +11,8 @@ def galaxies(rows, seed=0, bands="ugriz", errors=True):
     table = Table({"id": np.arange(rows) + 2**60, "ra": rng.uniform(0, 40, rows), "dec": rng.uniform(-5, 5, rows)})
     for band, centre in zip(bands, np.geomspace(3600, 9000, len(bands)), strict=True):
         rest = np.log(centre / (1 + z) / 4000)
-        true = brightness + red * (1.5 / (1 + np.exp(rest / 0.08)) - rest) + rng.normal(0, 0.03, rows)
-        error = 0.02 + 0.03 * 10 ** (0.4 * (true - 22))
+        true = brightness + red * (1.5 / (1 + np.exp(rest / 0.08)) - rest) + rng.normal(0, 0.02, rows)
+        error = 0.035 + 0.03 * 10 ** (0.4 * (true - 22))
         table[f"mag_{band}"] = (true + error * rng.normal(size=rows)).astype(np.float32)
         if errors:
             table[f"mag_err_{band}"] = error.astype(np.float32)

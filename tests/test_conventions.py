@@ -10,7 +10,7 @@ from cubanz import CuBANz, CubanzError
 from cubanz.catalog.bands import in_wavelength_order
 from cubanz.catalog.describe import describe_catalog
 from cubanz.catalog.options import ColumnOptions
-from cubanz.catalog.rows import read_sample
+from cubanz.catalog.sample import read_sample
 from cubanz.catalog.units import MAGGY, SDSS_SOFTENING
 
 PLAIN = galaxies(60)
@@ -81,7 +81,9 @@ def test_quantities_and_errors_in_another_unit():
     assert_fluxes(read(table))
 
 
-@pytest.mark.parametrize(("unit", "zero_point"), [("nanomaggy", 22.5), ("zp=30", 30), ("uJy", 23.9), ("erg/s/cm2/Hz", -48.6)])
+@pytest.mark.parametrize(
+    ("unit", "zero_point"), [("nanomaggy", 22.5), ("zp=30", 30), ("uJy", 23.9), ("erg/s/cm2/Hz", -48.6)]
+)
 def test_a_flux_needs_a_unit(unit, zero_point):
     table = as_fluxes(PLAIN, zero_point=zero_point)
     with pytest.raises(CubanzError, match=r"flux_u .* has no unit.*--unit"):
@@ -96,7 +98,9 @@ def test_a_flux_in_counts_is_refused_even_under_a_surveys_name():
 
 def test_vector_columns():
     fluxes, table = as_fluxes(PLAIN, error="ivar_{band}", zero_point=22.5), PLAIN["id", "redshift"]
-    table["MODELFLUX"], table["MODELFLUX_IVAR"] = (np.array([fluxes[f"{k}_{b}"] for b in "ugriz"], ">f4").T for k in ("flux", "ivar"))
+    table["MODELFLUX"], table["MODELFLUX_IVAR"] = (
+        np.array([fluxes[f"{k}_{b}"] for b in "ugriz"], ">f4").T for k in ("flux", "ivar")
+    )
     assert_fluxes(read(table))
     table.rename_columns(["MODELFLUX", "MODELFLUX_IVAR"], ["F", "F_IVAR"])
     assert_fluxes(read(table, values="F", errors="F_IVAR", bands="u,g,r,i,z", unit="nanomaggy"))
@@ -116,8 +120,16 @@ def test_unit_overrides_asinh_and_faint_asinh_is_a_negative_flux():
         (with_columns(sdss("dered_{band}"), "extinction_{band}", 0.2), 0),
         (with_columns(renamed(PLAIN, "MAG_GAAP_{band}", "MAGERR_GAAP_{band}"), "EXTINCTION_{band}", 0.2), 0),
         (with_columns(renamed(PLAIN, "{band}_cmodel_mag", "{band}_cmodel_magerr"), "a_{band}", 0.2), 0.2),
-        (with_columns(as_fluxes(PLAIN, "FLUX_{band}", "FLUX_IVAR_{band}", 22.5), "MW_TRANSMISSION_{band}", 0.1**0.08), 0.2),
-        (with_columns(as_fluxes(PLAIN, "{band}_psfFlux", "{band}_psfFluxErr"), "ebv", 0.1), [[0.481], [0.364], [0.27], [0.206], [0.158]]),
+        (
+            with_columns(
+                as_fluxes(PLAIN, "FLUX_{band}", "FLUX_IVAR_{band}", 22.5), "MW_TRANSMISSION_{band}", 0.1**0.08
+            ),
+            0.2,
+        ),
+        (
+            with_columns(as_fluxes(PLAIN, "{band}_psfFlux", "{band}_psfFluxErr"), "ebv", 0.1),
+            [[0.481], [0.364], [0.27], [0.206], [0.158]],
+        ),
     ],
 )
 def test_extinction_is_corrected_once(table, dimming):
@@ -174,12 +186,17 @@ def test_special_magnitudes(value, error, flux, kind):
     table = PLAIN.copy()
     table["mag_g"][0], table["mag_err_g"][0] = value, error
     photometry = read(table).photometry
-    np.testing.assert_allclose([photometry.flux[1, 0], photometry.error[1, 0]], [flux, 100 if error == 26.4 else np.nan], rtol=1e-5)
+    np.testing.assert_allclose(
+        [photometry.flux[1, 0], photometry.error[1, 0]], [flux, 100 if error == 26.4 else np.nan], rtol=1e-5
+    )
     assert {k: v for k, v in describe_catalog(table)["special_values"].items() if v} == {kind: {"g": 1}}
 
 
 def test_special_fluxes():
-    legacy, eazy = as_fluxes(PLAIN, "FLUX_{band}", "FLUX_IVAR_{band}", 22.5), as_fluxes(PLAIN, "f_{band}", "e_{band}", 25)
+    legacy, eazy = (
+        as_fluxes(PLAIN, "FLUX_{band}", "FLUX_IVAR_{band}", 22.5),
+        as_fluxes(PLAIN, "f_{band}", "e_{band}", 25),
+    )
     legacy["FLUX_g"][:3], legacy["FLUX_IVAR_g"][2], eazy["f_u"][:2] = [-2601, -9999, 0], 0, [-89, -91]
     assert list(np.isnan(read(legacy).photometry.flux[0, :3])) == [False, True, True]
     assert list(np.isnan(read(eazy).photometry.flux[0, :2])) == [False, True]
@@ -230,8 +247,14 @@ def test_wavelength_order():
     ("expression", "expected"),
     [
         ("mag_r < 20", lambda t: t["mag_r"] < 20),
-        ("19 <= MAG_R < 20.5 AND class = 'GALAXY'", lambda t: (t["mag_r"] >= 19) & (t["mag_r"] < 20.5) & (t["id"] % 2 == 0)),
-        ("mag_r<20 & ~(mag_g-mag_r > 1) | ra > 35", lambda t: (t["mag_r"] < 20) & (t["mag_g"] - t["mag_r"] <= 1) | (t["ra"] > 35)),
+        (
+            "19 <= MAG_R < 20.5 AND class = 'GALAXY'",
+            lambda t: (t["mag_r"] >= 19) & (t["mag_r"] < 20.5) & (t["id"] % 2 == 0),
+        ),
+        (
+            "mag_r<20 & ~(mag_g-mag_r > 1) | ra > 35",
+            lambda t: (t["mag_r"] < 20) & (t["mag_g"] - t["mag_r"] <= 1) | (t["ra"] > 35),
+        ),
         ("abs(dec) / 2 > 1e0 or `odd name` in (1, 3)", lambda t: (abs(t["dec"]) > 2) | np.isin(t["odd name"], [1, 3])),
         (f"id == {2**60 + 1}", lambda t: t["id"] == 2**60 + 1),
         ("not gappy > 5", lambda t: t["gappy"] <= 5),

@@ -80,7 +80,9 @@ def test_any_values_give_ordered_intervals_or_a_flag(model, values):
     sensible = [value if value % 2 > 1 else 15 + abs(value) % 30 for value in np.nan_to_num(values, posinf=1, neginf=1)]
     for row in model.predict(dict(zip(names, np.array([values, sensible]).T, strict=True))):
         ends = [row[name] for name in ("z_lo95", "z_lo68", "z_phot", "z_hi68", "z_hi95")]
-        assert np.isnan(ends).all() if row["flags"] & 1 else np.isfinite(ends).all() and [0, *ends] == sorted([0, *ends])
+        assert (
+            np.isnan(ends).all() if row["flags"] & 1 else np.isfinite(ends).all() and [0, *ends] == sorted([0, *ends])
+        )
 
 
 def test_an_absent_band_is_unobserved_aloud_and_intervals_stay_true(model, notes):
@@ -111,7 +113,12 @@ def test_callers_data_is_unchanged_and_the_library_is_silent(capsys):
 
 @pytest.mark.parametrize(
     ("rows", "bands", "errors", "nmad"),
-    [(25, "ugriz", True, 0.15), (200, "gri", True, 0.12), (600, "ugriz", False, 0.04), (500, [f"b{k}" for k in range(60)], True, 0.02)],
+    [
+        (25, "ugriz", True, 0.15),
+        (200, "gri", True, 0.12),
+        (600, "ugriz", False, 0.04),
+        (500, [f"b{k}" for k in range(60)], True, 0.02),
+    ],
 )
 def test_small_narrow_and_wide_training_sets(rows, bands, errors, nmad):
     trained = CuBANz(committee=2).fit(galaxies(rows, 1, bands, errors))

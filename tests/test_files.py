@@ -33,23 +33,33 @@ def in_a_group(table, path):
 
 
 def in_a_later_hdu(table, path):
-    fits.HDUList([fits.PrimaryHDU(), fits.ImageHDU(np.eye(2)), fits.BinTableHDU(Table({"a": [1]})), fits.BinTableHDU(table)]).writeto(path)
+    fits.HDUList(
+        [fits.PrimaryHDU(), fits.ImageHDU(np.eye(2)), fits.BinTableHDU(Table({"a": [1]})), fits.BinTableHDU(table)]
+    ).writeto(path)
 
 
 def as_ascii_hdu(table, path):
-    fits.TableHDU.from_columns([fits.Column(n, "I20" if n == "id" else "D25.17", array=table[n]) for n in table.colnames]).writeto(path)
+    fits.TableHDU.from_columns(
+        [fits.Column(n, "I20" if n == "id" else "D25.17", array=table[n]) for n in table.colnames]
+    ).writeto(path)
 
 
 @pytest.mark.parametrize(
     ("name", "write"),
     [
-        *((name, lambda table, path: table.write(path)) for name in ("a.fits", "a.fits.gz", "a.parquet", "a.ecsv", "a.csv")),
+        *(
+            (name, lambda table, path: table.write(path))
+            for name in ("a.fits", "a.fits.gz", "a.parquet", "a.ecsv", "a.csv")
+        ),
         ("a.hdf5", lambda table, path: table.write(path, path="deep/table", serialize_meta=True)),
         ("b.hdf5", in_a_group),
         ("b.fits", in_a_later_hdu),
         ("c.fits", as_ascii_hdu),
         ("a.csv.gz", lambda table, path: table.to_pandas().to_csv(path)),
-        *(("a.dat", lambda t, path, f=f: t.write(path, format=f)) for f in ("votable", "ascii.ipac", "ascii.tab", "ascii.basic")),
+        *(
+            ("a.dat", lambda t, path, f=f: t.write(path, format=f))
+            for f in ("votable", "ascii.ipac", "ascii.tab", "ascii.basic")
+        ),
         ("a.dat", lambda table, path: table.write(path, format="ascii.commented_header")),
         ("a.dat", lambda table, path: table.write(path, format="ascii.fixed_width_two_line")),
     ],
@@ -111,7 +121,9 @@ HEAD, BODY = CSV.split("\n", 1)
         HEAD.upper() + "\n" + BODY,
         "\n".join(",".join(f'"{word}"' for word in line.split(",")) for line in CSV.split()),
         "#" + ";".join(f"F:{name}" for name in HEAD.split(",")) + "\n" + BODY,
-        "# 3 fields\n" + "".join(f"# {n} {name} words\n" for n, name in enumerate(HEAD.split(","), 1)) + BODY.replace(",", " "),
+        "# 3 fields\n"
+        + "".join(f"# {n} {name} words\n" for n, name in enumerate(HEAD.split(","), 1))
+        + BODY.replace(",", " "),
         "\n".join([HEAD, " ,deg,deg" + ",mag" * 10 + ", ", ",".join(["---"] * 14), BODY]).replace(",", "\t"),
     ],
     ids=range(21),
@@ -144,7 +156,10 @@ def spoilt(line, change):
         (spoilt(2, lambda line: line.rpartition(",")[0]), "line 2: 13 values"),
         (spoilt(6, lambda line: line.rpartition(",")[0]).replace(b",", b" "), "line 6: 13 values"),
         (spoilt(1, lambda line: line.rpartition(",")[0]), "header has 13 names"),
-        (spoilt(4, lambda line: ",".join([*line.split(",")[:3], "faint", *line.split(",")[4:]])), "line 4: Column mag_u holds 'faint'"),
+        (
+            spoilt(4, lambda line: ",".join([*line.split(",")[:3], "faint", *line.split(",")[4:]])),
+            "line 4: Column mag_u holds 'faint'",
+        ),
         (CSV.encode("utf-16"), "UTF-8"),
         (b"PAR1 and no more", "Cannot read"),
         (b"SIMPLE  = and no more", "Cannot read"),
@@ -167,7 +182,9 @@ def test_a_truncated_fits_file_leaves_no_output(files, run):
 
 
 def test_several_usable_tables_must_be_told_apart(model, tmp_path):
-    fits.HDUList([fits.PrimaryHDU(), fits.BinTableHDU(galaxies(3)), fits.BinTableHDU(galaxies(4), name="DEEP")]).writeto(tmp_path / "a.fits")
+    fits.HDUList(
+        [fits.PrimaryHDU(), fits.BinTableHDU(galaxies(3)), fits.BinTableHDU(galaxies(4), name="DEEP")]
+    ).writeto(tmp_path / "a.fits")
     with pytest.raises(CubanzError, match=r"a.fits\[1\], a.fits\[2\]"):
         model.predict(tmp_path / "a.fits")
     assert [len(model.predict(f"{tmp_path}/a.fits[{part}]")) for part in ("1", "deep")] == [3, 4]
@@ -233,4 +250,6 @@ def test_streaming_equals_memory(files, run, model, kind):
     run("predict", "m.cubanz", f"a.{kind}", "-o", f"o.{kind}", "--pdf", "p.hdf5", "--where", "ra < 39")
     assert_same(read_back(f"o.{kind}"), expected := model.predict(table[table["ra"] < 39]))
     with h5py.File("p.hdf5") as file:
-        assert file["data/means"].shape == (len(expected), 12) and list(file["ancil/id"][-2:]) == list(expected["id"][-2:])
+        assert file["data/means"].shape == (len(expected), 12) and list(file["ancil/id"][-2:]) == list(
+            expected["id"][-2:]
+        )

@@ -56,13 +56,20 @@ def test_a_bad_file_is_named_and_the_others_finish(run, survey):
     Path("in/b.csv").write_text("x,y\n1,2\n")
     Path("in/d.fits").write_text("SIMPLE  = no")
     done = run("predict", "m.cubanz", "in", "-o", "out", "--keep", "redshift", status=2)
-    assert "2 of 6 files failed" in done.stderr and "b.csv: Found no magnitudes" in done.stderr and "d.fits" in done.stderr
+    assert (
+        "2 of 6 files failed" in done.stderr and "b.csv: Found no magnitudes" in done.stderr and "d.fits" in done.stderr
+    )
     assert len(results()) == 4 and "408 rows" in done.stdout
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("in -o in", "holds the inputs"), ("in -o o.fits", "Give -o a folder"), ("in/*.zip -o o", "no catalogue files"), ("in -o o --format xls", "--format one of")],
+    [
+        ("in -o in", "holds the inputs"),
+        ("in -o o.fits", "Give -o a folder"),
+        ("in/*.zip -o o", "no catalogue files"),
+        ("in -o o --format xls", "--format one of"),
+    ],
 )
 def test_mistakes(run, survey, arguments, message):
     assert message in run("predict", "m.cubanz", *arguments.split(), status=2).stderr
@@ -73,7 +80,9 @@ def test_a_killed_run_leaves_only_whole_results_and_is_taken_up_again(run, files
     os.mkdir("in")
     for seed in range(10):
         galaxies(40_000, seed).write(f"in/{seed}.fits")
-    with subprocess.Popen([sys.executable, "-m", "cubanz", "predict", "m.cubanz", "in", "-o", "out", "--threads", "2"]) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "cubanz", "predict", "m.cubanz", "in", "-o", "out", "--threads", "2"]
+    ) as process:
         while process.poll() is None and not list(Path("out").glob(".*.done")):
             time.sleep(0.002)
         process.send_signal(signal.SIGKILL)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cubanz.core import kernels
-from cubanz.methods.features import to_planes, to_tiles
+from cubanz.tiles import to_planes, to_tiles
 
 PAIRS = np.int32([[0, 1], [0, 2], [1, 2]])
 
@@ -48,7 +48,9 @@ def plain_sweep(x, variance, z, delta_z, threshold, fewest, root):
     return [describe(np.flatnonzero(labels == k)) for k in range(len(kept))], labels
 
 
-@pytest.mark.parametrize(("rows", "root"), [(1, False), (63, False), (64, True), (65, False), (257, False), (257, True)])
+@pytest.mark.parametrize(
+    ("rows", "root"), [(1, False), (63, False), (64, True), (65, False), (257, False), (257, True)]
+)
 def test_sweep(rows, root):
     tiles, colours, variances, z = sample(rows, rows)
     sweep = kernels.Sweep(tiles, PAIRS, z, 0.01, 1.2, 6, root)
@@ -71,5 +73,7 @@ def test_nearest_clusters(rows, count):
     mu = ((colours - table[:, None, :3]) ** 2 / (variances + table[:, None, 3:])).mean(axis=2)
     nearest = min(count, 4)
     np.testing.assert_allclose(found[:nearest], np.sort(mu, axis=0)[:4], rtol=3e-4)
-    np.testing.assert_allclose(np.take_along_axis(mu, found[4 : 4 + nearest].astype(int), 0), found[:nearest], rtol=3e-4)
+    np.testing.assert_allclose(
+        np.take_along_axis(mu, found[4 : 4 + nearest].astype(int), 0), found[:nearest], rtol=3e-4
+    )
     np.testing.assert_array_equal(found[8], (mu < 1.2).sum(axis=0))

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 from cubanz.core import kernels
-from cubanz.methods.features import to_tiles
 from cubanz.methods.schedule import make_trainer, randomise
+from cubanz.tiles import to_tiles
 
 Z_SCALE, DELTA_Z = 0.2, 0.025
 
@@ -35,7 +35,10 @@ class Problem:
         self.network = kernels.MixtureNetwork([7, *hidden], gaussians, Z_SCALE, self.z, DELTA_Z)
         randomise(self.network, rng)
         readouts, biases = self.network.experts(self.network.weights)
-        readouts[..., : hidden[-1]], biases[:] = rng.normal(0, 0.3, (clusters, 2, hidden[-1])), rng.normal(0, 0.5, biases.shape)
+        readouts[..., : hidden[-1]], biases[:] = (
+            rng.normal(0, 0.3, (clusters, 2, hidden[-1])),
+            rng.normal(0, 0.5, biases.shape),
+        )
         self.network.matrices(self.network.weights)[-1][-1, gaussians : 2 * gaussians] += 1.5
         self.x, self.targets = rng.normal(size=(7, rows)), rng.uniform(0.2, 0.5, (2, rows))
         self.weights = rng.uniform(0.5, 1.5, rows)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cubanz.core import kernels
-from cubanz.methods.features import to_planes, to_tiles
+from cubanz.tiles import to_planes, to_tiles
 
 SIZES = [1, 2, 63, 64, 65, 127, 129, 200]
 f32 = np.float32
@@ -85,7 +85,9 @@ def test_scaled_inputs(rows):
     sources = np.int32([[0, -1], [0, 1], [1, -1]])
     scaling = f32([[1, 2, np.inf, 0, 0], [0, 1, 5, 0, 0], [0, 1, np.inf, 0.5, 0.25]])
     expected = [2 * (a - 1), (a - b) / np.hypot(1, (a - b) / 5), np.cos(np.pi * b)]
-    np.testing.assert_allclose(to_planes(kernels.scaled_inputs(to_tiles(planes), sources, scaling), rows), expected, atol=3e-4)
+    np.testing.assert_allclose(
+        to_planes(kernels.scaled_inputs(to_tiles(planes), sources, scaling), rows), expected, atol=3e-4
+    )
 
 
 @pytest.mark.parametrize("rows", SIZES)

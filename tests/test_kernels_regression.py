@@ -4,8 +4,8 @@ from scipy.special import expit
 from test_kernels_networks import assert_gradient, gate
 
 from cubanz.core import kernels
-from cubanz.methods.features import to_tiles
 from cubanz.methods.schedule import randomise
+from cubanz.tiles import to_tiles
 
 ACTIVATIONS = {"gate": gate, "sigmoid": expit, "bipolar": lambda x: (1 - np.exp(-1.5 * x)) / (1 + np.exp(-1.5 * x))}
 CASES = [(1, [4], "bipolar"), (63, [10, 10], "sigmoid"), (64, [33, 5], "gate"), (129, [17], "bipolar")]
@@ -29,7 +29,10 @@ def network_of(hidden, activation, rng, logistic=False):
 def propagated(forward, flat, x, slopes, variances):
     """Eqs. 11-12, band by band, by finite differences."""
     steps = 1e-5 * slopes.T[:, :, None]
-    return sum(((forward(flat, x + step) - forward(flat, x - step)) / 2e-5) ** 2 * v for step, v in zip(steps, variances, strict=True))
+    return sum(
+        ((forward(flat, x + step) - forward(flat, x - step)) / 2e-5) ** 2 * v
+        for step, v in zip(steps, variances, strict=True)
+    )
 
 
 @pytest.mark.parametrize("logistic", [False, True])
@@ -81,7 +84,9 @@ def test_clusters_are_weighted_by_inverse_similarity(rows):
     x, slopes, bands = rng.normal(size=(6, rows)), rng.normal(size=(6, 2)), rng.uniform(0.01, 1, (8, rows))
     table, scatter = np.float32([rng.uniform(-1, 1, 7), np.full(7, 0.01)]).T.copy(), rng.random(7, "f4")
     reaches = np.float32([slopes.T @ network.matrices(flat)[0][:-1] for flat in weights])
-    found = network.consult_clusters(weights, reaches, scatter, table, np.int32([[0, 1]]), 0.3, to_tiles(bands), to_tiles(x))
+    found = network.consult_clusters(
+        weights, reaches, scatter, table, np.int32([[0, 1]]), 0.3, to_tiles(bands), to_tiles(x)
+    )
     mu = (bands[0] - bands[1] - table[:, :1]) ** 2 / (bands[4] + bands[5] + 0.01)
     share = (mu < 0.3) / np.maximum(mu, 1e-6)
     errors = np.sqrt([propagated(forward, flat, x, slopes, bands[4:6]) for flat in weights] + scatter[:, None] ** 2)

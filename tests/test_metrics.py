@@ -14,7 +14,15 @@ def gaussians(mean, width):
 
 def test_point_scores_by_hand():
     scores = cubanz.scores([0, 1, 1, 3, 1], [0.1, 1, 0.6, 3.4, np.nan])
-    expected = {"rows": 5, "no_estimate": 1, "rms": 0.0825**0.5, "bias": 0.025, "nmad": 1.4826 * 0.05, "outliers": 0.4}
+    expected = {
+        "rows": 5,
+        "no_estimate": 1,
+        "rms": 0.0825**0.5,
+        "sigma_z": 0.0825**0.5,
+        "bias": 0.025,
+        "nmad": 1.4826 * 0.05,
+        "outliers": 0.4,
+    }
     assert scores == pytest.approx(expected)
 
 
@@ -24,7 +32,9 @@ def test_pdf_scores_against_closed_forms():
     z = mean + rng.normal(0, width, 500)
     scores, t = cubanz.scores(z, mean, pdfs=gaussians(mean, width)), (z - mean) / width
     assert scores["cde_loss"] == pytest.approx(np.mean(1 / (2 * np.pi**0.5) - 2 * norm.pdf(t)) / width, rel=1e-4)
-    assert scores["crps"] == pytest.approx(width * np.mean(t * (2 * norm.cdf(t) - 1) + 2 * norm.pdf(t) - np.pi**-0.5), rel=1e-3)
+    assert scores["crps"] == pytest.approx(
+        width * np.mean(t * (2 * norm.cdf(t) - 1) + 2 * norm.pdf(t) - np.pi**-0.5), rel=1e-3
+    )
     assert scores["pit_ks"] == pytest.approx(kstest(t, "norm").statistic, abs=1e-5)
     assert scores["coverage68"] == np.mean(np.abs(t) < norm.ppf(0.84))
 

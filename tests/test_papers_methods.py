@@ -12,7 +12,10 @@ from cubanz.catalog.photometry import Spectra
 from cubanz.methods.calibration import ErrorShape
 from cubanz.pdfs import Mixtures
 
-QUICK = {"published": {"delta_z": 0.03, "mu_threshold": 2, "whole_epochs": 1000, "cluster_epochs": 200}, "annz": {"iterations": 200, "committee": 2}}
+QUICK = {
+    "published": {"delta_z": 0.03, "mu_threshold": 2, "whole_epochs": 1000, "cluster_epochs": 200},
+    "annz": {"iterations": 200, "committee": 2},
+}
 
 
 @pytest.fixture(scope="module", params=list(QUICK))
@@ -169,7 +172,10 @@ def test_only_the_exact_sentinel_is_missing(separator):
     assert list(result["flags"]) == [4, 0, 0, 2, 5] and list(np.isnan(result["p_galaxy"])) == [False] * 4 + [True]
 
 
-@pytest.mark.parametrize(("name", "values", "settings"), [("type", (3, 6), {}), ("y", (True, False), {}), ("is_star", (0.0, 1.0), {"galaxy": 0})])
+@pytest.mark.parametrize(
+    ("name", "values", "settings"),
+    [("type", (3, 6), {}), ("y", (True, False), {}), ("is_star", (0.0, 1.0), {"galaxy": 0})],
+)
 def test_labels(name, values, settings):
     table = objects(400, 1)[0]
     table[name] = np.where(table["class"] == "GALAXY", *values)

@@ -66,7 +66,9 @@ def test_a_galaxy_with_no_estimate_is_nan_and_stays_out_of_the_stack():
     pdfs, grid = mixtures(1, 70), np.linspace(0, 6, 6001)
     expected = np.average(pdfs.pdf(grid)[1:], axis=0, weights=np.arange(1, 70))
     pdfs.erase(np.arange(70) == 0)
-    assert all(np.isnan(value[0]).all() for value in (pdfs.pdf(1), pdfs.cdf(0), pdfs.quantile(0.5), pdfs.mode(), pdfs.sample()))
+    assert all(
+        np.isnan(value[0]).all() for value in (pdfs.pdf(1), pdfs.cdf(0), pdfs.quantile(0.5), pdfs.mode(), pdfs.sample())
+    )
     np.testing.assert_allclose(pdfs.stacked(grid, np.arange(70)), expected, rtol=1e-5, atol=1e-9)
     assert np.trapezoid(pdfs.stacked(grid), grid) == pytest.approx(1, abs=1e-3)
 

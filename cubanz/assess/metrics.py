@@ -12,6 +12,8 @@ from ..pdfs import Pdfs
 
 OUTLIER = 0.15
 GRID_POINTS = 2001
+RESAMPLINGS, MOST_RESAMPLED = 100, 20_000
+FEWEST = 5  # galaxies for an error, or for a figure in a bin
 Scores = dict[str, float]
 
 
@@ -30,6 +32,11 @@ def quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
 
 def mean(values: np.ndarray, weights: np.ndarray) -> float:
     return float((values * weights).sum() / weights.sum()) if weights.sum() > 0 else np.nan
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """How many galaxies of equal weight would tell as much."""
+    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
 
 
 def pdf_terms(pdfs: Pdfs, z_true: np.ndarray, top: float) -> np.ndarray:
@@ -68,9 +75,16 @@ class Outcomes:
         highest: float | None = None,
     ) -> Self:
         """`highest` is the whole sample's highest redshift, where these galaxies are a part of it."""
-        columns = [np.ma.filled(np.ma.asarray(c, float), np.nan) for c in (z_true, z_phot, z_phot if z_mean is None else z_mean)]
+        columns = [
+            np.ma.filled(np.ma.asarray(c, float), np.nan)
+            for c in (z_true, z_phot, z_phot if z_mean is None else z_mean)
+        ]
         truth = columns[0]
-        if truth.ndim != 1 or any(c.shape != truth.shape for c in columns) or (pdfs is not None and len(pdfs) != len(truth)):
+        if (
+            truth.ndim != 1
+            or any(c.shape != truth.shape for c in columns)
+            or (pdfs is not None and len(pdfs) != len(truth))
+        ):
             raise CubanzError("The true redshifts, the estimates and the p(z) must be lists of one length.")
         if not (len(truth) and np.isfinite(truth).all()):
             raise CubanzError("Scores need one or more galaxies, each with a true redshift. Leave out those with none.")
@@ -101,6 +115,7 @@ class Outcomes:
             "rows": len(self),
             "no_estimate": int((~known).sum()),
             "rms": mean(residual**2, kept) ** 0.5,
+            "sigma_z": mean((self.z_phot - self.z_true)[known] ** 2, kept) ** 0.5,
             "bias": mean(residual, kept),
             "nmad": 1.4826 * median(np.abs(scaled[known] - median(scaled[known], kept)), kept),
             "outliers": mean(~(np.abs(scaled) <= OUTLIER), weights),
@@ -116,6 +131,20 @@ class Outcomes:
             "coverage68": mean(np.abs(self.pit - 0.5) < 0.34, weights),
             "coverage95": mean(np.abs(self.pit - 0.5) < 0.475, weights),
         }
+
+
+def resampled_scores(outcomes: Outcomes, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """How far each score moves in each bootstrap resampling. Samples of one length are resampled alike."""
+    rng, size = np.random.default_rng(0), min(len(outcomes), MOST_RESAMPLED)
+    draws = (rng.integers(len(outcomes), size=size) for _ in range(RESAMPLINGS))
+    runs = [outcomes.take(rows).scores(None if weights is None else weights[rows]) for rows in draws]
+    whole = outcomes.scores(weights)
+    return {
+        name: np.array([run[name] - value for run in runs])
+        * (np.sqrt(size / len(outcomes)) if size >= FEWEST else np.nan)
+        for name, value in whole.items()
+        if name not in ("rows", "no_estimate")
+    }
 
 
 def scores(

@@ -38,7 +38,9 @@ def _des(family: str, value: str, errors: str, corrected: bool = False) -> Conve
 
 
 def _hsc(value: str, unit: str) -> Convention:
-    return Convention("HSC", "cmodel", value, f"{value}err {value}sigma {value}_err", unit, GRIZY, "uncorrected", "a_{band}")
+    return Convention(
+        "HSC", "cmodel", value, f"{value}err {value}sigma {value}_err", unit, GRIZY, "uncorrected", "a_{band}"
+    )
 
 
 def _rubin(family: str, kind: str) -> Convention:
@@ -113,6 +115,10 @@ POSITIONS = (
     ("ra", "dec"), ("ra", "decl"), ("coord_ra", "coord_dec"), ("ra_icrs", "de_icrs"), ("raj2000", "dej2000"),
     ("raj2000", "decj2000"), ("_raj2000", "_dej2000"), ("alpha_j2000", "delta_j2000"), ("ramean", "decmean"),
     ("alphawin_j2000", "deltawin_j2000"), ("rastack", "decstack"), ("ra_deg", "dec_deg"),
+)  # fmt: skip
+ESTIMATES = ("z_phot", "zphot", "photoz", "photo_z", "z_b", "z_best", "z_peak", "zmode", "z_mode", "zph", "z_median")
+EXTINCTIONS = (
+    "ebv", "ebv_sfd98", "e_bv", "sfd_ebv", "extinction_r", "extinction_i", "a_r", "a_i", "extinction", "mw_transmission_r",
 )  # fmt: skip
 SPECTRAL_CLASSES, NOT_GALAXIES = ("class", "spcl", "spectype"), ("star", "qso")
 REDSHIFT_WARNINGS = ("zwarning", "zwarn")

@@ -39,7 +39,9 @@ class Family:
 
 def expand(patterns: str, band: str, names: list[str]) -> str | None:
     """The first column that any of these patterns names."""
-    return next(filter(None, (match_name(pattern.replace("{band}", band), names) for pattern in patterns.split())), None)
+    return next(
+        filter(None, (match_name(pattern.replace("{band}", band), names) for pattern in patterns.split())), None
+    )
 
 
 def _band_name(written: str) -> str:
@@ -60,7 +62,9 @@ def _members(convention: Convention, shape: Shape) -> list[Member]:
     written = {name: found[1] for name in names if not widths[name] and (found := regex.fullmatch(name))}
     if fixed:
         exact = set(written.values()) & set(fixed)
-        written = {n: w for n, w in written.items() if w in exact or match_name(w, [b for b in fixed if b not in exact])}
+        written = {
+            n: w for n, w in written.items() if w in exact or match_name(w, [b for b in fixed if b not in exact])
+        }
     shouting = all(name.isupper() and len(name) > 2 for name in written)
     members = []
     for name, word in written.items():
@@ -90,7 +94,11 @@ def _by_kind(convention: Convention, members: list[Member]) -> list[Family]:
         known = [member for member in group if wavelength(member.band)]
         if any(member.error for member in group) or convention.needs_errors:
             bare = convention.value == "{band}" or convention.needs_errors
-            group = [m for m in group if (m.error and (m in known or not convention.last_resort)) or (m in known and not bare)]
+            group = [
+                m
+                for m in group
+                if (m.error and (m in known or not convention.last_resort)) or (m in known and not bare)
+            ]
         elif known or "_" not in convention.value:
             group = known
         if kind == "{band}" or len(group) >= 3:
@@ -145,12 +153,17 @@ def named(source: Source, options: ColumnOptions) -> Family | None:
     columns = [match_name(name, source.names) for name in values]
     if not any(columns):
         return None
-    places = [(name, index) for name in (source.column(name, "--values") for name in values)
-              for index in (range(source.fields[name].width) or [None])]
+    places = [
+        (name, index)
+        for name in (source.column(name, "--values") for name in values)
+        for index in (range(source.fields[name].width) or [None])
+    ]
     bands = options.bands or [name if index is None else str(index + 1) for name, index in places]
     if len(bands) != len(places):
         raise CubanzError(f"--values gives {len(places)} values for each galaxy, but --bands names {len(bands)}.")
-    return Family(",".join(values), tuple(Member(b, name, None, own, i) for b, (name, i) in zip(bands, places, strict=True)))
+    return Family(
+        ",".join(values), tuple(Member(b, name, None, own, i) for b, (name, i) in zip(bands, places, strict=True))
+    )
 
 
 def _likely_errors(value: str) -> list[str]:
@@ -162,8 +175,10 @@ def with_errors(family: Family, source: Source, errors: tuple[str, ...]) -> Fami
     """The family, with the error columns that --errors names."""
     if len(errors) == 1 and "{band}" in errors[0]:
         regex = re.compile(re.escape(family.pattern).replace(r"\{band\}", "(.+)"), re.IGNORECASE)
-        written = [found[1] if "{band}" in family.pattern and (found := regex.fullmatch(m.value)) else m.band
-                   for m in family.members]
+        written = [
+            found[1] if "{band}" in family.pattern and (found := regex.fullmatch(m.value)) else m.band
+            for m in family.members
+        ]
         columns = [match_name(errors[0].replace("{band}", word), source.names) for word in written]
         if not any(columns):
             source.column(errors[0].replace("{band}", written[0]), "--errors")

@@ -27,11 +27,15 @@ class FeatureReader:
 
     def __init__(self, catalog: Any, features: tuple[str, ...], options: ColumnOptions) -> None:
         if replace(options, where=None) != ColumnOptions():
-            raise CubanzError("Of the column options, star-galaxy takes only --where. Choose its inputs with --features.")
+            raise CubanzError(
+                "Of the column options, star-galaxy takes only --where. Choose its inputs with --features."
+            )
         self.source = open_source(catalog, lambda source: all(match_name(name, source.names) for name in features))
         self.columns = [self.source.column(name, "a feature") for name in features]
         if wide := [name for name in self.columns if self.source.fields[name].width]:
-            raise CubanzError(f"A feature is one number for each object, but {listed(wide)} holds several. Leave it out.")
+            raise CubanzError(
+                f"A feature is one number for each object, but {listed(wide)} holds several. Leave it out."
+            )
 
     def convert(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Planes of the features, with NaN where one is missing, and how often each is."""
@@ -71,7 +75,9 @@ def _galaxy_values(values: set[str], label: str, given: str) -> set[str]:
         # In a column called is_star, 1 is not a galaxy.
         if values & galaxy if others is None else values <= galaxy | others and "star" not in label.lower():
             return galaxy
-    raise CubanzError(f"Cannot tell which value of {label} means a galaxy: {listed(sorted(values), 10)}. Say with --set galaxy=VALUE.")
+    raise CubanzError(
+        f"Cannot tell which value of {label} means a galaxy: {listed(sorted(values), 10)}. Say with --set galaxy=VALUE."
+    )
 
 
 def read_labelled(
@@ -82,7 +88,9 @@ def read_labelled(
     label, weighting = source.column(label, "--label"), WeightSource(source, weights, options.where)
     reader = FeatureReader(source, features or _numeric_columns(source, [label, *weighting.columns]), options)
     if not 0 < len(reader.columns) <= FEATURE_LIMIT or label in reader.columns:
-        raise CubanzError(f"Choose 1 to {FEATURE_LIMIT} numeric columns, other than the label, with --features. {source.seen()}")
+        raise CubanzError(
+            f"Choose 1 to {FEATURE_LIMIT} numeric columns, other than the label, with --features. {source.seen()}"
+        )
     reader.announce()
     pieces = [
         (*reader.convert(piece), class_names(piece[label]), weighting.of(piece))
@@ -99,6 +107,11 @@ def read_labelled(
         log.info("Left out of %s rows: %s with no label, features or weight.", f"{len(kept):,}", f"{(~kept).sum():,}")
     present = set(np.unique(names[kept]).tolist())
     chosen = _galaxy_values(present, label, galaxy)
-    log.info("Galaxies are %s = %s; the others are %s.", label, listed(sorted(chosen & present)), listed(sorted(present - chosen), 10))
+    log.info(
+        "Galaxies are %s = %s; the others are %s.",
+        label,
+        listed(sorted(chosen & present)),
+        listed(sorted(present - chosen), 10),
+    )
     labels = np.isin(names[kept], list(chosen)).astype(np.float32)
     return tuple(reader.columns), np.ascontiguousarray(values[:, kept]), labels, weighting.normalised(share[kept])

@@ -56,7 +56,9 @@ def open_source(catalog: Any, usable: Callable[[Source], bool] = lambda _: True)
     if not tables:
         raise CubanzError(f"{path.name} holds no table. Give a catalogue file, with one row for each galaxy.")
     if part is not None:
-        chosen = [t for t in tables if part.strip("/").lower() in (t.part.strip("/").lower(), *t.part.lower().split(" ", 1))]
+        chosen = [
+            t for t in tables if part.strip("/").lower() in (t.part.strip("/").lower(), *t.part.lower().split(" ", 1))
+        ]
     elif len(tables) > 1:
         chosen = [table for table in tables if usable(table)] or [max(tables, key=lambda table: len(table.fields))]
     else:
@@ -91,7 +93,9 @@ def _tables(path: Path) -> list[Source]:
         return [_through_astropy(path, "ascii.ecsv")]
     if start.startswith(b"<") and b"<VOTABLE" in head:
         return _votables(path)
-    if re.match(rb"(\\.*\n|\s*\n)*\|.*\|\s*\n(\|.*\|\s*\n)*(?!\|)", start) and not re.search(rb"(?m)^\|\s*[\d.]+\s*\|", head):
+    if re.match(rb"(\\.*\n|\s*\n)*\|.*\|\s*\n(\|.*\|\s*\n)*(?!\|)", start) and not re.search(
+        rb"(?m)^\|\s*[\d.]+\s*\|", head
+    ):
         return [_through_astropy(path, "ascii.ipac")]
     from .text import TextSource
 

@@ -66,7 +66,9 @@ class FitsSource(Source):
         """The values that the stored ones stand for."""
         column = self._columns[name]
         if column.format.format in "PQX":
-            raise CubanzError(f"Column {name} of {self.label} holds bits or lists of varying length, which cannot be read.")
+            raise CubanzError(
+                f"Column {name} of {self.label} holds bits or lists of varying length, which cannot be read."
+            )
         stored = stored.reshape(len(stored)) if stored.ndim > 1 and not self.fields[name].width else stored
         if column.format.format == "L":
             return stored == ord("T")

@@ -41,10 +41,14 @@ def find_files(catalogs: Sequence[PathName], outputs: Sequence[Path]) -> dict[Pa
             found = [file for file in found if not file.is_dir()]
             path = next(folder for folder in path.parents if folder.is_dir())
         if any(path.resolve() == folder.resolve() for folder in outputs):
-            raise CubanzError(f"{path} holds the inputs, which results would overwrite. Choose another folder for them.")
+            raise CubanzError(
+                f"{path} holds the inputs, which results would overwrite. Choose another folder for them."
+            )
         inner = [Path(os.path.abspath(folder)) for folder in outputs if folder.resolve().is_relative_to(path.resolve())]
         found = [file for file in found if not any(map(file.is_relative_to, inner))]
-        if Path(catalog).expanduser().is_dir() and (others := [f for f in found if _unzipped(f).suffix.lower() not in READABLE]):
+        if Path(catalog).expanduser().is_dir() and (
+            others := [f for f in found if _unzipped(f).suffix.lower() not in READABLE]
+        ):
             log.warning("Skipped, as not catalogues by their names: %s.", listed((file.name for file in others), 10))
             found = sorted(set(found) - set(others))
         if not found:

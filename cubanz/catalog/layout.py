@@ -91,7 +91,11 @@ def _choose(source: Source, options: ColumnOptions, origin: Origin | None) -> Fa
     enough = min(3, max(map(size, found)))
     leaders = [family for family in found if size(family) >= enough]
     if origin:
-        alike = [f for f in leaders if origin.survey and (f.convention.survey, f.convention.family or "") == (origin.survey, origin.family)]
+        alike = [
+            f
+            for f in leaders
+            if origin.survey and (f.convention.survey, f.convention.family or "") == (origin.survey, origin.family)
+        ]
         leaders = [family for family in leaders if family.pattern.lower() == origin.pattern.lower()] or alike or leaders
     lead = leaders[0]
     rivals = [
@@ -106,7 +110,9 @@ def _choose(source: Source, options: ColumnOptions, origin: Origin | None) -> Fa
         raise CubanzError(f"{source.label} has more than one set of photometry. Choose with one of: {choices}.")
     for other in found:
         if other.convention.companion and "{band}" in other.pattern and not match_bands(lead.bands, other.bands):
-            plain = other.pattern == other.convention.value and all(m.error or not lead.members[0].error for m in other.members)
+            plain = other.pattern == other.convention.value and all(
+                m.error or not lead.members[0].error for m in other.members
+            )
             lead = replace(lead, members=lead.members + other.members) if plain else lead
     return lead
 
@@ -123,7 +129,9 @@ def _family(source: Source, options: ColumnOptions, origin: Origin | None) -> tu
         if family is None:
             raise CubanzError(f"No column of {source.label} fits --values {','.join(options.values)}. {source.seen()}")
     if family is None and source.headerless:
-        family, last = by_position(source, options.bands or (origin.given_bands if origin and not origin.pattern else ()))
+        family, last = by_position(
+            source, options.bands or (origin.given_bands if origin and not origin.pattern else ())
+        )
         return family, options, last
     family = family or _choose(source, options, origin)
     if family is None:
@@ -169,7 +177,9 @@ def _band_columns(source: Source, member: Member, options: ColumnOptions) -> Ban
     dust = expand(convention.dust, member.band, source.names) if convention.extinction == "uncorrected" else None
     if dust is None or source.fields[dust].width != source.fields[member.value].width:
         return columns
-    scale = 0 if "transmission" in dust.lower() else convention.per_ebv[member.band.lower()] if "ebv" in dust.lower() else 1
+    scale = (
+        0 if "transmission" in dust.lower() else convention.per_ebv[member.band.lower()] if "ebv" in dust.lower() else 1
+    )
     return replace(columns, dust=dust, dust_scale=scale)
 
 
@@ -180,7 +190,9 @@ def find_layout(source: Source, options: ColumnOptions, origin: Origin | None = 
     if options.bands:
         chosen = match_bands(options.bands, list(members))
         if absent := [band for band in options.bands if band not in chosen]:
-            raise CubanzError(f"{source.label} has no band {listed(absent)}. Bands seen: {listed(members)}. {source.seen()}")
+            raise CubanzError(
+                f"{source.label} has no band {listed(absent)}. Bands seen: {listed(members)}. {source.seen()}"
+            )
         members = {band: members[name] for band, name in chosen.items()}
     if origin and (shared := match_bands(origin.bands, list(members))):
         members = {band: members[name] for band, name in shared.items()}
@@ -188,7 +200,12 @@ def find_layout(source: Source, options: ColumnOptions, origin: Origin | None = 
     convention = family.convention
     state: Extinction | None = convention.extinction
     own = [band for band in columns.values() if band.member.convention is convention]
-    if own and all(band.dust for band in own) and options.deredden and not (origin and origin.extinction == "uncorrected"):
+    if (
+        own
+        and all(band.dust for band in own)
+        and options.deredden
+        and not (origin and origin.extinction == "uncorrected")
+    ):
         state = "corrected"
     else:
         columns = {band: replace(value, dust=None) for band, value in columns.items()}

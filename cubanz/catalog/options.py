@@ -31,7 +31,9 @@ class ColumnOptions:
         known = [field.name for field in fields(cls)]
         for name in given:
             if name not in known:
-                raise CubanzError(f"There is no option {name}.{suggestion(name, known)} Column options: {listed(known)}.")
+                raise CubanzError(
+                    f"There is no option {name}.{suggestion(name, known)} Column options: {listed(known)}."
+                )
         given = {name: value for name, value in given.items() if value is not None}
         lists = {name: name_list(given.get(name)) for name in ("bands", "values", "errors")}
         if len(set(lists["bands"])) < len(lists["bands"]):

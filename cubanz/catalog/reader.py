@@ -26,12 +26,16 @@ def fewest_bands(bands: int) -> int:
 class PhotometryReader:
     """With a model's `origin`, it gives the model's bands in the model's order, and refuses a catalogue unlike it."""
 
-    def __init__(self, source: Source, options: ColumnOptions, origin: Origin | None = None, errors: bool = True) -> None:
+    def __init__(
+        self, source: Source, options: ColumnOptions, origin: Origin | None = None, errors: bool = True
+    ) -> None:
         self.source, self._expected = source, origin
         self.layout: Layout = find_layout(source, options, origin)
         self.bands = origin.bands if origin else tuple(self.layout.columns)
         if len(self.bands) > kernels.BAND_LIMIT:
-            raise CubanzError(f"{source.label} has {len(self.bands)} bands; the limit is {kernels.BAND_LIMIT}. Choose with --bands.")
+            raise CubanzError(
+                f"{source.label} has {len(self.bands)} bands; the limit is {kernels.BAND_LIMIT}. Choose with --bands."
+            )
         self.lacking_errors = [band for band, columns in self.layout.columns.items() if not columns.member.error]
         self.has_errors = origin.has_errors if origin else errors and not self.lacking_errors
         self._system = match_name(PHOTOMETRIC_SYSTEM, source.names) if self.layout.survey else None
@@ -152,7 +156,10 @@ class PhotometryReader:
         elif len(self.lacking_errors) == len(bands):
             log.info("No error columns found.")
         elif self.lacking_errors and not self._expected:
-            log.warning("No errors found for %s, so none are used. Leave such bands out with --bands.", listed(self.lacking_errors))
+            log.warning(
+                "No errors found for %s, so none are used. Leave such bands out with --bands.",
+                listed(self.lacking_errors),
+            )
         else:
             log.info("The error columns are not used.")
         if dust := [band.dust for band in bands if band.dust]:
@@ -160,12 +167,16 @@ class PhotometryReader:
         elif layout.extinction:
             log.info("Taken as %s for Galactic extinction.", layout.extinction)
         if absent := [band for band in self.bands if band not in layout.columns]:
-            log.warning("%s has no band %s, which counts as unobserved in every row.", self.source.label, listed(absent))
+            log.warning(
+                "%s has no band %s, which counts as unobserved in every row.", self.source.label, listed(absent)
+            )
 
     def report(self, counts: np.ndarray) -> None:
         """Says how many special values were met."""
         for kind, column in zip(VALUE_KINDS, counts.T, strict=True):
             if column.any():
-                where = listed((f"{band} {count:,}" for band, count in zip(self.bands, column, strict=True) if count), 12)
+                where = listed(
+                    (f"{band} {count:,}" for band, count in zip(self.bands, column, strict=True) if count), 12
+                )
                 meaning = "Undetected" if kind == "undetected" else f"Unobserved ({kind})"
                 log.info("%s: %s values (%s).", meaning, f"{column.sum():,}", where)

@@ -112,7 +112,9 @@ class MemorySource(Source):
                 "A catalogue is a path, an astropy Table, a DataFrame, an Arrow table, a structured array or a dict "
                 f"of columns, not a {type(table).__name__}."
             )
-        pairs = [(str(name), column if hasattr(column, "shape") else np.asarray(column)) for name, column in table.items()]
+        pairs = [
+            (str(name), column if hasattr(column, "shape") else np.asarray(column)) for name, column in table.items()
+        ]
         self._columns = dict(zip(unique_names(name for name, _ in pairs), (c for _, c in pairs), strict=True))
         self.fields = {name: _field(column) for name, column in self._columns.items()}
         lengths = {name: column.shape[0] if column.shape else None for name, column in self._columns.items()}
@@ -157,6 +159,15 @@ def pieces(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
     for chunk in chunks:
         for rows in row_runs(chunk_rows(chunk), size):
             yield {name: column[rows] for name, column in chunk.items()}
+
+
+def joined(chunks: Sequence[Chunk]) -> Chunk:
+    return {
+        name: (np.ma.concatenate if isinstance(column, np.ma.MaskedArray) else np.concatenate)(
+            [c[name] for c in chunks]
+        )
+        for name, column in chunks[0].items()
+    }
 
 
 def chunk_rows(chunk: Chunk) -> int:

@@ -65,7 +65,9 @@ class TextSource(Source):
         with self._bytes() as stream:
             yield from csv.open_csv(
                 stream,
-                csv.ReadOptions(use_threads=False, block_size=BLOCK_BYTES, skip_rows=self._header.skip, column_names=names),
+                csv.ReadOptions(
+                    use_threads=False, block_size=BLOCK_BYTES, skip_rows=self._header.skip, column_names=names
+                ),
                 csv.ParseOptions(
                     delimiter=separator,
                     quote_char=False if whole_lines else '"',
@@ -91,7 +93,9 @@ class TextSource(Source):
         # Where no id or position tells galaxies apart, a row of empty cells may be one that has no measurements.
         # It then stays, so that results line up with rows.
         telling = identifiers(self.names)
-        for block in self._blocks(self.names, list(dict.fromkeys([self.names[0], *telling, *wanted])), self._header.separator):
+        for block in self._blocks(
+            self.names, list(dict.fromkeys([self.names[0], *telling, *wanted])), self._header.separator
+        ):
             dropped = _commented(block.column(0))
             if telling and pc.any(pc.equal(block[telling[0]], "")).as_py():
                 dropped = pc.or_(dropped, reduce(pc.and_, (pc.equal(column, "") for column in block.columns)))
@@ -101,7 +105,9 @@ class TextSource(Source):
     def _texts(self, wanted: list[str]) -> Iterator[Texts]:
         found = False
         try:
-            for texts in () if self._empty else (self._spaced if self._header.separator == " " else self._separated)(wanted):
+            for texts in (
+                () if self._empty else (self._spaced if self._header.separator == " " else self._separated)(wanted)
+            ):
                 found = True
                 yield texts
         except pa.ArrowInvalid as error:

@@ -61,14 +61,14 @@ def _commented_names(comments: list[str], separator: str, length: int) -> list[s
     if 1 in numbered and 1 < len(numbered) and max(numbered) <= length:
         starts = [max(n for n in numbered if n <= position) for position in range(1, length + 1)]
         return [numbered[n] + (f"_{position - n}" if position > n else "") for position, n in enumerate(starts, 1)]
-    for line in reversed(comments):
-        line = line.lstrip("#%!/ ")
-        if len(typed := re.findall(r"(?:^|;)\s*[A-Z]{1,2}:([^;\s]+)", line)) == length:
-            return typed
-        for words in (split(line, separator), split(line, " ")):
-            if len(words) == length and not _numbers(words) and len(set(words) - {""}) == length:
-                return words
-    return None
+    rows = [
+        words
+        for line in (line.lstrip("#%!/ ") for line in comments)
+        for words in (re.findall(r"(?:^|;)\s*[A-Z]{1,2}:([^;\s]+)", line), split(line, separator), split(line, " "))
+        if len(words) == len(set(words) - {""}) == length and not _numbers(words)
+    ]
+    # EAZY's catalogues repeat the header, with filter numbers in place of names.
+    return next((words for words in rows if words[0] == rows[-1][0]), None)
 
 
 def read_header(lines: list[str], label: str) -> TextHeader:
@@ -83,8 +83,9 @@ def read_header(lines: list[str], label: str) -> TextHeader:
         words = split(lines[number], separator)
         # A title may hold a year or a version, but a row holds several numbers or has the full length.
         used = [word for word in words if word]
-        if _numbers(words) >= max(min(3, length - 1), 1) or (above and len(words) == len(above[-1][1]) == length and
-                                                            _numbers(words) and len(set(above[-1][1])) == length):
+        if _numbers(words) >= max(min(3, length - 1), 1) or (
+            above and len(words) == len(above[-1][1]) == length and _numbers(words) and len(set(above[-1][1])) == length
+        ):
             first = number
             break
         if used:

@@ -16,7 +16,9 @@ BLANKS = ("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "-", "--", "--
 
 class NotANumberError(CubanzError):
     def __init__(self, column: str, text: str, place: str = "") -> None:
-        super().__init__(f"{place}Column {column} holds {text[:40]!r}, which is not a number. Correct it or leave it empty.")
+        super().__init__(
+            f"{place}Column {column} holds {text[:40]!r}, which is not a number. Correct it or leave it empty."
+        )
         self.column, self.text = column, text
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
@@ -60,7 +62,9 @@ def parse_floats(text: "pa.Array", name: str) -> np.ndarray:
         tidy = pc.replace_substring_regex(pc.replace_substring(tidy, "−", "-"), r"(\d)[dD]([+-]?\d)", r"\1e\2")
     if not pc.any(pc.match_substring(tidy, ".")).as_py():
         tidy = pc.replace_substring(tidy, ",", ".")
-    number = pc.match_substring_regex(tidy, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$", ignore_case=True)
+    number = pc.match_substring_regex(
+        tidy, r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$", ignore_case=True
+    )
     if (first := pc.index(number, False).as_py()) >= 0:
         raise NotANumberError(name, text[first].as_py().strip())
     return tidy.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -70,8 +74,19 @@ def as_utf8(column: np.ndarray) -> np.ndarray:
     """Text as bytes. Other columns are left alone."""
     if column.dtype.kind != "U":
         return column
-    encoded = np.strings.encode(np.ma.getdata(column), "utf-8")
+    codes = np.ascontiguousarray(np.ma.getdata(column), column.dtype.newbyteorder("=")).view(np.uint32)
+    if codes.size and codes.max() < 128:  # ASCII, which is many times faster this way
+        encoded = codes.astype(np.uint8).view(f"S{column.itemsize // 4}")
+    else:
+        encoded = np.strings.encode(np.ma.getdata(column), "utf-8")
     return np.ma.MaskedArray(encoded, column.mask) if isinstance(column, np.ma.MaskedArray) else encoded
+
+
+def as_text(column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind != "S":
+        return column
+    text = np.strings.decode(np.ma.getdata(column), "utf-8", "backslashreplace").astype(str)
+    return np.ma.MaskedArray(text, column.mask) if isinstance(column, np.ma.MaskedArray) else text
 
 
 def to_arrow(column: np.ndarray) -> "pa.Array":

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CubanzError
+from .bands import match_name
 from .source import Chunk, Source, chunk_rows
 from .values import to_arrow
 
@@ -30,6 +31,12 @@ HELP = (
     "Use column names, numbers, quoted text, + - * / **, comparisons, in, and, or, not, and the functions "
     f"{', '.join(FUNCTIONS)}. Put `backticks` round an unusual name."
 )
+
+
+def applies_to(text: str, source: Source) -> bool:
+    """Whether the table has every column that the expression names."""
+    names = [token["quoted"] or token["word"] for token in TOKEN.finditer(text) if not token["call"]]
+    return all(match_name(name, source.names) for name in names if name and name.lower() not in WORDS)
 
 
 class Where:
@@ -84,7 +91,9 @@ class Where:
                 return _apply(op, _real(self._value(left, chunk)), _real(self._value(right, chunk)))
             case ast.BoolOp(op=op, values=values):
                 return reduce(lambda a, b: _apply(op, a, b), (self._value(value, chunk) for value in values))
-            case ast.Compare(left=left, ops=[ast.In() | ast.NotIn() as op], comparators=[ast.Tuple() | ast.List() as to]):
+            case ast.Compare(
+                left=left, ops=[ast.In() | ast.NotIn() as op], comparators=[ast.Tuple() | ast.List() as to]
+            ):
                 tests = (_compare(ast.Eq(), self._value(left, chunk), self._value(item, chunk)) for item in to.elts)
                 found = reduce(pc.or_kleene, tests, pa.scalar(False))
                 return found if isinstance(op, ast.In) else pc.invert(found)
@@ -101,7 +110,11 @@ def _apply(op: ast.AST, *values: Any) -> Any:
 def _compare(op: ast.AST, left: Any, right: Any) -> Any:
     """A number is rounded as a float32 column was, so that `r <= 19.8` keeps a stored 19.8."""
     for column, number in ((left, right), (right, left)):
-        if isinstance(number, pa.Scalar) and column.type in (pa.float32(), pa.uint64()) and not isinstance(number.as_py(), str):
+        if (
+            isinstance(number, pa.Scalar)
+            and column.type in (pa.float32(), pa.uint64())
+            and not isinstance(number.as_py(), str)
+        ):
             exact = column.type == pa.float32() or (isinstance(number.as_py(), int) and number.as_py() >= 0)
             number = number.cast(column.type, safe=False) if exact else number
             left, right = (column, number) if column is left else (number, column)

@@ -55,8 +55,7 @@ def as_table(columns: Chunk, fields: Fields, meta: Meta) -> "Table":
 def _astropy_header(first: Chunk, fields: Fields, meta: Meta) -> str:
     """The YAML from which astropy takes units, descriptions and metadata. JSON is a subset of YAML."""
     columns = [
-        {"name": name, "datatype": "string" if column.dtype.kind == "S" else column.dtype.name}
-        | fields[name].said()
+        {"name": name, "datatype": "string" if column.dtype.kind == "S" else column.dtype.name} | fields[name].said()
         for name, column in first.items()
     ]
     return json.dumps({"datatype": columns, "meta": meta})
@@ -75,11 +74,12 @@ class ParquetWriter:
 
         lengths = {f"table::len::{name}": str(c.itemsize) for name, c in first.items() if c.dtype.kind == "S"}
         self._schema = pa.schema(
-            [
-                pa.field(name, to_arrow(column[:0]).type, metadata=fields[name].said())
-                for name, column in first.items()
-            ],
-            {"table_meta_yaml": _astropy_header(first, fields, meta), **lengths, **{k: str(v) for k, v in meta.items()}},
+            [pa.field(name, to_arrow(column[:0]).type, metadata=fields[name].said()) for name, column in first.items()],
+            {
+                "table_meta_yaml": _astropy_header(first, fields, meta),
+                **lengths,
+                **{k: str(v) for k, v in meta.items()},
+            },
         )
         few_values = [name for name, column in first.items() if column.dtype.kind in "iu" and column.itemsize <= 2]
         self._file = pq.ParquetWriter(path, self._schema, use_dictionary=few_values)
@@ -113,7 +113,9 @@ class CsvWriter:
         flat = list(self._flat(first))
         self._names = unique_names(name + suffix for name, suffix, _ in flat)
         columns = {name: column[:0] for name, (_, _, column) in zip(self._names, flat, strict=True)}
-        header = self._header(columns, {new: fields[old] for new, (old, _, _) in zip(self._names, flat, strict=True)}, meta)
+        header = self._header(
+            columns, {new: fields[old] for new, (old, _, _) in zip(self._names, flat, strict=True)}, meta
+        )
         self._file = path.open("wb")
         self._file.write(header.encode())
 
@@ -137,7 +139,10 @@ class CsvWriter:
 
         arrays = [to_arrow(column) for _, _, column in self._flat(chunk)]
         arrays = [pc.if_else(array, "True", "False") if array.type == pa.bool_() else array for array in arrays]
-        text, options = pa.BufferOutputStream(), csv.WriteOptions(include_header=False, batch_size=8192, delimiter=self.SEPARATOR)
+        text, options = (
+            pa.BufferOutputStream(),
+            csv.WriteOptions(include_header=False, batch_size=8192, delimiter=self.SEPARATOR),
+        )
         csv.write_csv(pa.table(arrays, self._names), text, options)
         self._file.write(text.getvalue())
 
@@ -255,7 +260,9 @@ def _closing(writers: list[Writer]) -> Iterator[None]:
 
 
 @contextmanager
-def table_writer(path: PathName, fields: Fields, meta: Meta, kind: WriterMaker | None = None) -> Iterator[Callable[[Chunk], None]]:
+def table_writer(
+    path: PathName, fields: Fields, meta: Meta, kind: WriterMaker | None = None
+) -> Iterator[Callable[[Chunk], None]]:
     """Yields a function that takes each chunk. Without `kind`, the extension chooses the format."""
     make, writers = kind or writer_for(path), list[Writer]()
 

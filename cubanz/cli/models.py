@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from ..errors import CubanzError, listed
-from ..methods.registry import METHODS, method_class
+from ..methods.registry import METHODS, create
 from ..outputs import check_outputs
 from ..reporting import log
-from .base import column_options, cubanz, json_option, pairs, seed_option, set_option, threads_option, weights_option
+from .base import column_options, cubanz, pairs, seed_option, set_option, threads_option, weights_option
 from .printing import show
 
 
@@ -19,6 +19,13 @@ from .printing import show
 @click.option("--method", default="cubanz", metavar="NAME", help=f"One of: {', '.join(METHODS)}. Default: cubanz.")
 @set_option
 @weights_option
+@click.option(
+    "--target", metavar="CATALOG", help="The survey to be measured: calibrate for it, and say what to expect."
+)
+@click.option("--target-where", metavar="EXPRESSION", help="Take only these rows of the target.")
+@click.option(
+    "--filters", metavar="SET", help="For templates: sdss, decam, hsc, lsst and so on, or a folder of curves."
+)
 @click.option("--label", metavar="COLUMN", help="For star-galaxy: each object's true class.")
 @click.option("--features", metavar="COLUMNS", help="For star-galaxy: its inputs. Default: every numeric column.")
 @seed_option
@@ -29,22 +36,34 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
     from ..catalog.files import split_part
 
     given: dict[str, Any] = {"seed": seed} | pairs(settings)
-    model = method_class(method)(**given)
-    check_outputs([output], [split_part(catalog)[0]])
-    for name in ("label", "features"):
+    model = create(method, **given)
+    picture = options["target"] and f"{output.removesuffix('.cubanz')}_coverage.png"
+    check_outputs([output, picture], [split_part(name)[0] for name in (catalog, options["target"]) if name])
+    for name in ("target", "target_where", "filters", "label", "features"):
         if options[name] is None:
             del options[name]
         elif name not in inspect.signature(model.fit).parameters:
-            raise CubanzError(f"--{name} does not apply to the method {model.method}. Leave it out, or see --method.")
+            raise CubanzError(
+                f"--{name.replace('_', '-')} does not apply to the method {model.method}. Leave it out, or see --method."
+            )
     model.fit(catalog, **options).save(output)
-    show({"Scores on held-out galaxies": model.info()["held_out"]})
+    if model.held_out:
+        show({"Scores on held-out galaxies": model.held_out})
     log.info("Wrote %s.", output)
+    if target := model.info().get("target"):
+        from ..assess.plots import save_figure
+
+        show({"On the target": target})
+        save_figure(model.target_figure(), picture)
+        log.info("Wrote %s, which shows the galaxies that need spectra.", picture)
 
 
 @cubanz.command()
 @click.argument("model")
 @click.argument("catalog", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, metavar="OUT", help="A .fits, .parquet, .hdf5, .ecsv or .csv; or a folder.")
+@click.option(
+    "-o", "--output", required=True, metavar="OUT", help="A .fits, .parquet, .hdf5, .ecsv or .csv; or a folder."
+)
 @click.option("--pdf", metavar="FILE.hdf5", help="Also write each p(z), in the layout of qp.")
 @click.option("--keep", metavar="COLUMNS", default="", help="Columns to pass through, with commas between.")
 @click.option("--format", metavar="EXTENSION", help="Of the results in a folder. Default: each input's own.")
@@ -63,21 +82,9 @@ def predict(model: str, catalog: tuple[str, ...], output: str, **options: Any) -
     run = predict_files(trained, catalog, output, protected=[model], **options)
     click.echo(run.tally.summary(output, trained.FLAGS))
     if run.failed:
-        raise CubanzError(f"{len(run.failed)} of {run.files} files failed: {listed(run.failed)}. Mend them and run again.")
-
-
-@cubanz.command()
-@click.argument("model")
-@click.argument("catalog")
-@json_option
-@weights_option
-@threads_option
-@column_options
-def evaluate(model: str, catalog: str, as_json: bool, **options: Any) -> None:
-    """Score a model on galaxies with spectra."""
-    from ..methods.estimator import load
-
-    show(load(model).evaluate(catalog, **options), as_json)
+        raise CubanzError(
+            f"{len(run.failed)} of {run.files} files failed: {listed(run.failed)}. Mend them and run again."
+        )
 
 
 @cubanz.command()

@@ -8,6 +8,7 @@ import click
 
 NOTES = {
     "rms": "of z_mean - z",
+    "sigma_z": "rms of z_phot - z",
     "nmad": "of (z_phot - z) / (1 + z)",
     "outliers": "beyond 0.15 (1 + z)",
     "cde_loss": "lower is better",
@@ -39,5 +40,12 @@ def show(facts: dict[str, Any], as_json: bool = False, indent: str = "") -> None
         if isinstance(value, dict):
             click.echo(f"{indent}{name}:" + ("" if value else " none"))
             show(value, indent=indent + "  ")
-        else:
-            click.echo(f"{indent}{name:<{width}}{_text(value):<11}{NOTES.get(name, '')}".rstrip())
+        elif not (name.endswith("_err") and name[:-4] in facts):
+            text = _text(value) + (f" ± {facts[name + '_err']:.2g}" if name + "_err" in facts else "")
+            click.echo(f"{indent}{name:<{width}}{text:<20} {NOTES.get(name, '')}".rstrip())
+
+
+def show_table(table: Any) -> None:
+    for column in table.columns.values():
+        column.format = ".4g" if column.dtype.kind == "f" else None
+    click.echo("\n".join(table.pformat(max_lines=-1, max_width=-1)))

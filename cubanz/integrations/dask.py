@@ -28,7 +28,9 @@ def run_jobs(model: Estimator, jobs: list[Job], threads: int, address: str) -> I
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise CubanzError(f"No Dask scheduler answers at {address}. Check the address, as in tcp://HOST:8786.") from error
+        raise CubanzError(
+            f"No Dask scheduler answers at {address}. Check the address, as in tcp://HOST:8786."
+        ) from error
     with client:
         # As a task's result, the model goes to each worker once, and is made again if they all die.
         shared = client.submit(_itself, model, key=f"model-{model.hash}")
@@ -49,21 +51,27 @@ class _PartitionTask:
     threads: int
 
     def __call__(self, partition: Any) -> Any:
-        columns = {name: partition[name] for name in partition.columns} | {ROW: np.arange(len(partition))}
-        prediction = Prediction(self.model, columns, [ROW], self.options)
+        prediction = Prediction(
+            self.model, partition.assign(**{ROW: np.arange(len(partition))}), [*self.keep, ROW], self.options
+        )
+        passed = {new: name for new, name in prediction.passed.items() if name != ROW}
+        prediction.passed = {ROW: ROW}  # the others are taken from the partition, with their own dtypes
         found = prediction.gather(self.threads)
-        passed = Prediction(self.model, partition, self.keep, self.options).passed
         result = partition[list(passed.values())].iloc[found[ROW]].set_axis(list(passed), axis=1)
         return result.assign(**{name: found[name] for name in self.model.COLUMNS})
 
 
-def predict_partitions(model: Estimator, frame: Any, *, keep: str | Sequence[str] = (), threads: int = 1, **columns: Any) -> Any:
+def predict_partitions(
+    model: Estimator, frame: Any, *, keep: str | Sequence[str] = (), threads: int = 1, **columns: Any
+) -> Any:
     """Maps a model lazily over a Dask DataFrame or an LSDB catalogue, and returns one with the same index."""
     if not hasattr(frame, "map_partitions"):
-        raise CubanzError(f"Give a Dask DataFrame or an LSDB catalogue, not a {type(frame).__name__}; or use model.predict.")
+        raise CubanzError(
+            f"Give a Dask DataFrame or an LSDB catalogue, not a {type(frame).__name__}; or use model.predict."
+        )
     kept, options = name_list(keep), ColumnOptions.of(columns)
-    if hats := getattr(frame, "hc_structure", None):
+    if (hats := getattr(frame, "hc_structure", None)) is not None:
         kept += (hats.catalog_info.ra_column, hats.catalog_info.dec_column)
-    empty = frame.meta if hats else frame._meta
+    empty = frame.meta if hats is not None else frame._meta
     needed, task = Prediction(model, empty, kept, options).rows.names, _PartitionTask(model, kept, options, threads)
     return frame[needed].map_partitions(task, meta=task(empty[needed]))

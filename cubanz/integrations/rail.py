@@ -77,7 +77,9 @@ class CuBANzEstimator(CatEstimator):
             data = {name: np.nan_to_num(getattr(pdfs, name).astype(float), nan=value) for name, value in broad.items()}
             return qp.Ensemble(qp.mixmod, data=data)
         grid = np.linspace(config.zmin, config.zmax, config.nzbins)
-        return qp.Ensemble(qp.interp, data={"xvals": grid, "yvals": np.nan_to_num(pdfs.pdf(grid), nan=1).astype(float) + 1e-30})
+        return qp.Ensemble(
+            qp.interp, data={"xvals": grid, "yvals": np.nan_to_num(pdfs.pdf(grid), nan=1).astype(float) + 1e-30}
+        )
 
     def _process_chunk(self, start: int, end: int, data: Any, first: bool) -> None:
         pdfs = self.model.predict_pdf(data, **_options(self.config))

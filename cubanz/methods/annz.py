@@ -11,13 +11,13 @@ from ..catalog.photometry import Photometry
 from ..catalog.source import Chunk
 from ..core import kernels
 from ..errors import CubanzError
+from ..parts import require, require_array
 from ..pdfs import Mixtures
 from ..reporting import progress
 from .calibration import ErrorShape
 from .features import MAGNITUDES, Inputs
 from .magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
-from .parts import require, require_array
-from .redshift import Lesson, RedshiftEstimator
+from .redshift import Lesson, TrainedEstimator
 from .schedule import randomise
 from .settings import setting
 
@@ -38,7 +38,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not 0 < len(self.hidden) < kernels.LAYER_LIMIT:
-            raise CubanzError(f"The setting hidden must give 1 to {kernels.LAYER_LIMIT - 1} layers, as in hidden=10,10.")
+            raise CubanzError(
+                f"The setting hidden must give 1 to {kernels.LAYER_LIMIT - 1} layers, as in hidden=10,10."
+            )
 
 
 @dataclass(frozen=True)
@@ -108,17 +110,19 @@ def quasi_newton(network: Any, training: Any, validation: Any, settings: Setting
     network.weights[:] = best
 
 
-class ANNz(RedshiftEstimator):
+class ANNz(TrainedEstimator):
     """`z_phot` is the committee's mean."""
 
     method = "annz"
     Settings = Settings
-    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": State}
+    PARTS: ClassVar = TrainedEstimator.SHARED_PARTS | {"state": State}
 
     def _learn(self, lesson: Lesson) -> State:
         settings, spectra = self.settings, lesson.training.take(slice(MOST_ROWS))
         magnitudes = Magnitudes.fit(spectra.photometry)
-        inputs = Inputs.robust(magnitudes.bands.group(MAGNITUDES), magnitudes.tiles(spectra.photometry), len(spectra), SOFT_LIMIT)
+        inputs = Inputs.robust(
+            magnitudes.bands.group(MAGNITUDES), magnitudes.tiles(spectra.photometry), len(spectra), SOFT_LIMIT
+        )
         centre, scale = spectra.z.mean(), max(spectra.z.std(), 0.01)
         training, validation = (
             examples_of(inputs(magnitudes.tiles(part.photometry)), part, (part.z - centre) / scale)

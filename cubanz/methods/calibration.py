@@ -6,17 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from ..assess.metrics import quantile
+from ..assess.metrics import effective_size, quantile
 from ..catalog.photometry import Spectra
+from ..parts import require
 from ..pdfs import Mixtures, Pdfs
-from .parts import require
 
 TAIL_SHARE, WIDEST_TAIL = 0.15, 12
-
-
-def effective_size(weights: np.ndarray) -> float:
-    """How many galaxies of equal weight would tell as much."""
-    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
 
 
 def widening(pdfs: Pdfs, truth: Spectra, expected: float = 1, trust: float = 0, limit: float = 30) -> float:
@@ -54,10 +49,15 @@ class ErrorShape:
     ceiling: float = 1e6  # an error of 100 mag propagates to an absurd one in z, but tells no less than nothing
 
     def __post_init__(self) -> None:
-        require(0 < self.scale < 1e6 and self.ceiling > 0 and 1 <= self.tail <= WIDEST_TAIL, "an error scale is out of range")
+        require(
+            0 < self.scale < 1e6 and self.ceiling > 0 and 1 <= self.tail <= WIDEST_TAIL,
+            "an error scale is out of range",
+        )
 
     @classmethod
-    def fit(cls, estimate: np.ndarray, error: np.ndarray, truth: Spectra, rows: np.ndarray | slice = slice(None)) -> Self:
+    def fit(
+        cls, estimate: np.ndarray, error: np.ndarray, truth: Spectra, rows: np.ndarray | slice = slice(None)
+    ) -> Self:
         """So that the 68% and 95% intervals hold their shares of these galaxies."""
         misses, ceiling = np.abs(estimate - truth.z) / error, max(1.5 * float(truth.z.std()), 0.01)
         core, wings = (quantile(misses[rows], truth.weights[rows], level) for level in (0.68, 0.95))

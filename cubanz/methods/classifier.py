@@ -8,10 +8,11 @@ import numpy as np
 
 from ..core import kernels
 from ..parallel import Pool
+from ..parts import require, require_array
 from ..reporting import progress
-from .features import SAMPLE_ROWS, Inputs, to_tiles
+from ..tiles import to_tiles
+from .features import SAMPLE_ROWS, Inputs
 from .magnitudes import regressor
-from .parts import require, require_array
 from .schedule import Deck, Plan, randomise, train_committee
 
 SOFT_LIMIT = 4
@@ -38,7 +39,9 @@ def _sigmoid(logits: np.ndarray) -> np.ndarray:
 def _spread(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's median, and half the range of its central 68%."""
     known = [plane[~np.isnan(plane)] for plane in planes]
-    low, centre, high = np.array([np.percentile(values, [16, 50, 84]) if len(values) else [0, 0, 0] for values in known]).T
+    low, centre, high = np.array(
+        [np.percentile(values, [16, 50, 84]) if len(values) else [0, 0, 0] for values in known]
+    ).T
     fallback = [float(np.ptp(values)) / 2 or 1 if len(values) else 1 for values in known]
     return centre, np.where(high - low > 1e-20, (high - low) / 2, fallback)
 
@@ -50,7 +53,9 @@ def _close_pairs(planes: np.ndarray) -> list[tuple[int, int]]:
     for a, plane in enumerate(planes):
         closeness = _spread(plane - planes)[1] / np.minimum(scale, scale[a])
         closeness[a] = np.inf
-        pairs |= {(min(a, b), max(a, b)) for b in np.argsort(closeness, kind="stable")[:3].tolist() if closeness[b] < 0.8}
+        pairs |= {
+            (min(a, b), max(a, b)) for b in np.argsort(closeness, kind="stable")[:3].tolist() if closeness[b] < 0.8
+        }
     return sorted(pairs)
 
 
@@ -70,7 +75,10 @@ class Classifier:
         require_array("the committee", self.weights, np.float32, None, None)
         require_array("the committee's shares", self.shares, np.float32, len(self.weights))
         self.inputs.require_within(3 * len(self.softening))
-        require((self.softening > 0).all() and self.hidden and self._members and self.sharpness > 0, "the committee is unsound")
+        require(
+            (self.softening > 0).all() and self.hidden and self._members and self.sharpness > 0,
+            "the committee is unsound",
+        )
 
     @cached_property
     def _members(self) -> list[Any]:
@@ -96,10 +104,13 @@ class Classifier:
         rng: np.random.Generator,
         pool: Pool,
         most_rounds: int | None = None,
+        pairs: list[tuple[int, int]] | None = None,
     ) -> Self:
         sample = training.planes[:, :SAMPLE_ROWS]
-        softening = np.array([np.percentile(v, 10) if len(v := np.abs(p[np.abs(p) > 1e-20])) else 1 for p in sample], np.float32)
-        count, pairs = len(sample), _close_pairs(sample)
+        softening = np.array(
+            [np.percentile(v, 10) if len(v := np.abs(p[np.abs(p) > 1e-20])) else 1 for p in sample], np.float32
+        )
+        count, pairs = len(sample), _close_pairs(sample) if pairs is None else pairs
         derived = np.vstack([_derived(sample, softening)[: 2 * count], *(sample[a] - sample[b] for a, b in pairs)])
         inputs = Inputs.scaled([(k, -1) for k in range(2 * count)] + pairs, *_spread(derived), SOFT_LIMIT)
         inputs += Inputs.scaled([(2 * count + k, -1) for k in range(count)])
@@ -111,7 +122,9 @@ class Classifier:
             dealt = training.take(deck.deal(plan.rows))
             losing = np.flatnonzero(own_rng.random(plan.rows) < DROP_RATE)
             dealt.planes[own_rng.integers(count, size=len(losing)), losing] = np.nan
-            return kernels.Examples(_scaled(inputs, dealt.planes, softening), None, to_tiles(dealt.labels), to_tiles(dealt.weights))
+            return kernels.Examples(
+                _scaled(inputs, dealt.planes, softening), None, to_tiles(dealt.labels), to_tiles(dealt.weights)
+            )
 
         def likelihood(weights: np.ndarray) -> np.ndarray:
             return _sigmoid(signs * regressor(sizes, "gate", weights).outputs(tests, len(signs)))
@@ -128,7 +141,10 @@ class Classifier:
     def calibrated(self, held_out: Examples) -> Self:
         """With the sharpness that held-out objects favour. Few mistakes among them tell little, so it stays near 1."""
         logits, choices = (2 * held_out.labels - 1) * self.logits(held_out.planes), np.linspace(-0.7, 0.7, 29)
-        fits = [(held_out.weights * np.log((self.shares[:, None] * _sigmoid(np.exp(c) * logits)).sum(0))).sum() for c in choices]
+        fits = [
+            (held_out.weights * np.log((self.shares[:, None] * _sigmoid(np.exp(c) * logits)).sum(0))).sum()
+            for c in choices
+        ]
         return replace(self, sharpness=float(np.exp(choices[np.argmax(fits - 0.5 * (choices / 0.15) ** 2)])))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..catalog.source import Chunk
 from ..core import kernels
-from .parts import require, require_array, require_indices
+from ..parts import require, require_array, require_indices
 
 NEAREST: int = kernels.NEAREST_CLUSTERS
 SWEEP_ROWS = 32_768  # the sweep's time grows as the square of its rows
@@ -53,7 +53,9 @@ class Clusters:
     ) -> tuple[Self, np.ndarray]:
         """The `most` largest clusters among the first SWEEP_ROWS galaxies, and each one's cluster or -1."""
         pairs, z = np.array(colours, np.int32), z[:SWEEP_ROWS]
-        sweep = kernels.Sweep(tiles[: SWEEP_ROWS // kernels.BLOCK_ROWS], pairs, z, delta_z, threshold, min_members, root)
+        sweep = kernels.Sweep(
+            tiles[: SWEEP_ROWS // kernels.BLOCK_ROWS], pairs, z, delta_z, threshold, min_members, root
+        )
         while sweep.grow(256):  # Ctrl-C is heard between calls
             pass
         table, redshifts, labels = sweep.finish()

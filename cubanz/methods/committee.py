@@ -11,8 +11,9 @@ from ..catalog.photometry import Spectra
 from ..core import kernels
 from ..pdfs import Mixtures
 from ..reporting import progress
+from ..tiles import to_tiles
 from .clusters import Clusters
-from .features import Inputs, degraded, to_tiles
+from .features import Inputs, degraded
 from .redshift import Lesson
 from .schedule import Deck, Plan, make_trainer, randomise, together, train_committee
 
@@ -70,7 +71,9 @@ class School:
 
         members = [self._new_member() for _ in range(size)]
         with progress("Training the committee", None, "rounds") as advance:
-            schooling = train_committee(members, next_round, likelihood, held_out.weights, self.plan, lesson.rng, lesson.pool, advance)
+            schooling = train_committee(
+                members, next_round, likelihood, held_out.weights, self.plan, lesson.rng, lesson.pool, advance
+            )
         share = schooling.averages_share if schooling.averages_share > 0.15 else 0  # less is not worth its time
         averages = dict.fromkeys(map(self._plain, schooling.averages), share / size) if share else {}
         return dict.fromkeys(members, (1 - share) / size) | averages, schooling.rounds
@@ -100,7 +103,9 @@ class School:
             strata = (self._rng.random(rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
             draws = kernels.mixture_draws(blend, strata, self._rng.standard_normal(strata.shape, np.float32))
             targets = to_tiles(np.vstack([draws, spectra.z]))
-            return kernels.Examples(inputs, clusters.match(tiles) if clusters else None, targets, to_tiles(spectra.weights))
+            return kernels.Examples(
+                inputs, clusters.match(tiles) if clusters else None, targets, to_tiles(spectra.weights)
+            )
 
         rounds, examples = max(round(STUDENT_SHARE * rounds), 8), next_round()
         with progress("Training the experts", rounds, "rounds") as advance:

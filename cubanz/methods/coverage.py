@@ -8,8 +8,9 @@ import numpy as np
 
 from ..catalog.photometry import Photometry
 from ..core import kernels
-from .features import MAGNITUDES, Bands, Inputs, to_planes
-from .parts import require, require_array
+from ..parts import require, require_array
+from ..tiles import to_planes
+from .features import MAGNITUDES, Bands, Inputs
 
 BALLS = 24
 BRIGHT_MARGIN, FAINT_MARGIN, ERROR_MARGIN = 0.5, 0.25, np.log(3)

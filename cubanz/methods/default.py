@@ -9,14 +9,14 @@ import numpy as np
 from ..catalog.photometry import Photometry
 from ..catalog.source import Chunk
 from ..core import kernels
+from ..parts import require, require_array
 from ..pdfs import Mixtures
 from ..results import DESCRIPTIONS
 from .calibration import widening
 from .clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
 from .committee import School
 from .features import MAGNITUDES, MASKS, Inputs
-from .parts import require, require_array
-from .redshift import Lesson, RedshiftEstimator
+from .redshift import Lesson, TrainedEstimator
 from .settings import setting
 
 SOFT_LIMIT = 5
@@ -61,7 +61,9 @@ class State:
     rounds: int
 
     def __post_init__(self) -> None:
-        require(all(0 < scale < 1e3 for scale in (self.z_scale, self.delta_z, self.widening)), "a scale is out of range")
+        require(
+            all(0 < scale < 1e3 for scale in (self.z_scale, self.delta_z, self.widening)), "a scale is out of range"
+        )
         self.network  # noqa: B018  (building it checks the weights)
 
     @cached_property
@@ -86,12 +88,12 @@ class State:
         return Mixtures(batch), self.clusters.columns(matches, rows)
 
 
-class CuBANz(RedshiftEstimator):
+class CuBANz(TrainedEstimator):
     """`CuBANz(seed=0, **settings).fit(catalog)` needs no settings; docs/methods.md lists them."""
 
     method = "cubanz"
     Settings = Settings
-    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": State}
+    PARTS: ClassVar = TrainedEstimator.SHARED_PARTS | {"state": State}
     COLUMNS: ClassVar = DESCRIPTIONS | CLUSTER_COLUMNS
 
     def _learn(self, lesson: Lesson) -> State:
@@ -115,7 +117,9 @@ class CuBANz(RedshiftEstimator):
         make = partial(_network, (len(inputs), *hidden), settings.gaussians, z_scale, settings.delta_z)
         school = School(lesson, inputs, make, z_scale)
         members, rounds = school.committee(settings.committee)
-        student = school.distil(members, rounds, clusters if settings.experts else None, np.bincount(labels[labels >= 0]))
+        student = school.distil(
+            members, rounds, clusters if settings.experts else None, np.bincount(labels[labels >= 0])
+        )
         shape = (settings.experts, hidden, settings.gaussians, z_scale, settings.delta_z)
         state = State(inputs, clusters, *shape, np.array(student.weights), 1.0, rounds)
         pdfs = state.estimate(lesson.held_out.photometry, bands.tiles(lesson.held_out.photometry))[0]

@@ -16,13 +16,14 @@ import numpy as np
 
 from .. import __version__
 from ..catalog.options import ColumnOptions
+from ..catalog.rows import PIECE_ROWS
 from ..catalog.source import Chunk, Source
 from ..errors import CubanzError
 from ..outputs import PathName, whole_file
+from ..parts import InconsistentModelError
 from ..pdfs import Pdfs
 from ..results import Flag
 from .modelfile import DAMAGE, ModelFile, to_bytes
-from .parts import InconsistentModelError
 from .registry import method_class
 from .settings import parse_settings
 
@@ -107,6 +108,11 @@ class Estimator(ABC):
         return self._learnt
 
     @property
+    def piece_rows(self) -> int:
+        """How many rows `answer` is given at once."""
+        return PIECE_ROWS
+
+    @property
     def hash(self) -> str:
         """The SHA-256 of the model's file."""
         return self.learnt.hash
@@ -118,11 +124,14 @@ class Estimator(ABC):
 
     def _adopt(self, parts: dict[str, Any], version: str = __version__) -> Self:
         self._check(parts)
+        parts = {name: parts[name] for name in self.PARTS}  # the order decides the file's bytes
         self._learnt = Learnt(parts, version, hashlib.sha256(self._bytes(parts, version)).hexdigest())
         return self
 
     def _bytes(self, parts: dict[str, Any], version: str) -> bytes:
-        return to_bytes({"version": version, "method": self.method, "seed": self.seed, "settings": self.settings, **parts})
+        return to_bytes(
+            {"version": version, "method": self.method, "seed": self.seed, "settings": self.settings, **parts}
+        )
 
     def save(self, path: PathName) -> None:
         with whole_file(path) as draft:
@@ -174,7 +183,9 @@ def _read(file: BinaryIO, label: str) -> Estimator:
             raise
         known = isinstance(error, InconsistentModelError | CubanzError)
         cause = str(error).rstrip(".") if known else "it is cut short, damaged or another kind of file"
-        raise CubanzError(f"{label} is not a sound cubanz model: {cause}. Copy it again, or make one with `cubanz train`.") from error
+        raise CubanzError(
+            f"{label} is not a sound cubanz model: {cause}. Copy it again, or make one with `cubanz train`."
+        ) from error
 
 
 @lru_cache(maxsize=4)

@@ -7,24 +7,12 @@ import numpy as np
 
 from ..catalog.photometry import Photometry
 from ..core import kernels
-from .parts import require, require_array, require_indices
+from ..parts import require, require_array, require_indices
+from ..tiles import to_planes
 
-BLOCK: int = kernels.BLOCK_ROWS
 ASSUMED_ERROR = 0.05  # magnitudes, for a catalogue without errors
 SAMPLE_ROWS = 20_000  # enough for a percentile or a covariance
 MAGNITUDES, LOG_ERRORS, VARIANCES, MASKS = range(4)
-
-
-def to_tiles(planes: np.ndarray) -> np.ndarray:
-    """Planes as float32 tiles, padded with zeros."""
-    planes = np.atleast_2d(planes)
-    padded = np.zeros((len(planes), -(-planes.shape[1] // BLOCK) * BLOCK), np.float32)
-    padded[:, : planes.shape[1]] = planes
-    return np.ascontiguousarray(padded.reshape(len(planes), -1, BLOCK).swapaxes(0, 1))
-
-
-def to_planes(tiles: np.ndarray, rows: int) -> np.ndarray:
-    return tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1)[:, :rows]
 
 
 def typical_noise(sample: Photometry) -> np.ndarray:

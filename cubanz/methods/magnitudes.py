@@ -7,8 +7,9 @@ import numpy as np
 
 from ..catalog.photometry import Photometry, Spectra
 from ..core import kernels
-from .features import SAMPLE_ROWS, Bands, Inputs, to_tiles, typical_noise
-from .parts import require_array
+from ..parts import require_array
+from ..tiles import to_tiles
+from .features import SAMPLE_ROWS, Bands, Inputs, typical_noise
 
 MOST_ROWS = 100_000  # these small networks gain nothing from more spectra
 
@@ -43,10 +44,14 @@ def _at_limits(photometry: Photometry, limits: np.ndarray) -> Photometry:
 
 
 def examples_of(inputs: np.ndarray, spectra: Spectra, targets: np.ndarray | None = None) -> Any:
-    return kernels.Examples(inputs, None, to_tiles(spectra.z if targets is None else targets), to_tiles(spectra.weights))
+    return kernels.Examples(
+        inputs, None, to_tiles(spectra.z if targets is None else targets), to_tiles(spectra.weights)
+    )
 
 
-def regressor(sizes: tuple[int, ...], activation: str, weights: np.ndarray | None = None, logistic: bool = False) -> Any:
+def regressor(
+    sizes: tuple[int, ...], activation: str, weights: np.ndarray | None = None, logistic: bool = False
+) -> Any:
     network = kernels.Regressor(sizes, activation, logistic)
     if weights is not None:
         require_array("a network", weights, np.float32, len(network.weights))

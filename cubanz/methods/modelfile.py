@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
 import numpy as np
 
 from ..errors import CubanzError
-from .parts import InconsistentModelError, require
+from ..parts import InconsistentModelError, require
 
 FORMAT_VERSION = 1
 SIZE_LIMIT = 1 << 30  # bytes, unpacked
@@ -62,14 +62,23 @@ class ModelFile:
         members = self._archive.infolist()
         require(len(members) <= MEMBER_LIMIT, f"it has over {MEMBER_LIMIT} members")
         require(sum(member.file_size for member in members) <= SIZE_LIMIT, "it unpacks to over the limit of 1 GiB")
-        require(all(m.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members), "its compression is unknown")
+        require(
+            all(m.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members),
+            "its compression is unknown",
+        )
         require("model.json" in self._archive.namelist(), "it has no model.json")
-        require(self._archive.getinfo("model.json").file_size <= JSON_LIMIT, "its model.json is over the limit of 16 MiB")
+        require(
+            self._archive.getinfo("model.json").file_size <= JSON_LIMIT, "its model.json is over the limit of 16 MiB"
+        )
         self.description = json.loads(self._read("model.json"))
         self._unread = set(self._archive.namelist())
-        require(isinstance(self.description, dict) and self.description.get("format") == "cubanz", "it is another program's")
+        require(
+            isinstance(self.description, dict) and self.description.get("format") == "cubanz", "it is another program's"
+        )
         if (version := self.decode(int, self.description["format_version"])) > FORMAT_VERSION:
-            raise CubanzError(f"{label} has format version {version}, and this cubanz reads up to {FORMAT_VERSION}. Upgrade cubanz.")
+            raise CubanzError(
+                f"{label} has format version {version}, and this cubanz reads up to {FORMAT_VERSION}. Upgrade cubanz."
+            )
         require(version >= 1, "its format version is unknown")
 
     def _read(self, name: str) -> bytes:

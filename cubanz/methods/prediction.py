@@ -1,7 +1,7 @@
 """One model run over one catalogue, a piece at a time, so that memory does not grow with the catalogue."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,8 +10,9 @@ import numpy as np
 
 from ..catalog.conventions import identifiers
 from ..catalog.options import ColumnOptions, name_list
-from ..catalog.rows import PIECE_ROWS, Rows
-from ..catalog.source import Chunk, Field, chunk_rows
+from ..catalog.rows import Rows
+from ..catalog.source import Chunk, Field, Source, chunk_rows, joined
+from ..catalog.values import as_text
 from ..catalog.writers import as_table, check_pdf_name, pdf_writer, table_writer, writer_for
 from ..errors import CubanzError
 from ..outputs import PathName, check_outputs
@@ -48,6 +49,20 @@ class Tally:
         return "\n".join([f"{self.rows:,} rows in {place}", *lines])
 
 
+def passed_columns(source: Source, kept: Sequence[str], results: Iterable[str]) -> dict[str, str]:
+    """The ids, positions and kept columns, each under a name that no other column has in any letter case."""
+    passed, taken = {}, {name.lower() for name in results}
+    for name in dict.fromkeys([*identifiers(source.names), *kept]):
+        new = name
+        while new.lower() in taken or (new != name and new in source.fields):
+            new += "_input"
+        if new != name:
+            log.info("Column %s is written as %s, since that name is taken.", name, new)
+        taken.add(new.lower())
+        passed[new] = name
+    return passed
+
+
 class Prediction:
     """`passed` gives the catalogue's name for each column that goes through. `tally` grows during a run."""
 
@@ -56,19 +71,12 @@ class Prediction:
         self.source = source = self.reader.source
         self.meta = model.provenance() | ({"WHERE": options.where} if options.where else {})
         kept = [source.column(name, "--keep") for name in name_list(keep)]
-        self.passed: dict[str, str] = {}  # name in the result: name in the catalogue
-        taken = set(model.COLUMNS)
-        for name in dict.fromkeys(identifiers(source.names) + kept):
-            new = name
-            while new.lower() in taken or (new != name and new in source.fields):
-                new += "_input"
-            if new != name:
-                log.info("Column %s is written as %s, since that name is taken.", name, new)
-            taken.add(new.lower())
-            self.passed[new] = name
+        self.passed = passed_columns(source, kept, model.COLUMNS)
         self.fields = {new: source.fields[name] for new, name in self.passed.items()}
         self.fields |= {name: Field(description=text) for name, text in model.COLUMNS.items()}
-        self.rows = Rows(source, self.reader.columns, [*self.reader.exact, *self.passed.values()], options.where)
+        self.rows = Rows(
+            source, self.reader.columns, [*self.reader.exact, *self.passed.values()], options.where, model.piece_rows
+        )
         self._filtered = bool(options.where)
         self.tally = Tally()
 
@@ -76,13 +84,17 @@ class Prediction:
         inputs, met = self.reader.convert(piece)
         columns, pdfs = self.model.answer(inputs)
         flagged = [int(np.count_nonzero(columns["flags"] & flag.value)) for flag in Flag]
-        return {new: piece[name] for new, name in self.passed.items()} | columns, pdfs, Tally(chunk_rows(columns), flagged, met)
+        return (
+            {new: piece[name] for new, name in self.passed.items()} | columns,
+            pdfs,
+            Tally(chunk_rows(columns), flagged, met),
+        )
 
     def pieces(self, threads: int | None) -> Iterator[tuple[Chunk, Pdfs | None]]:
         """Result columns and p(z), in order. There is always at least one piece."""
         self.reader.announce()
         self.tally, shown = Tally(), 0
-        small = thread_count(threads) > 1 and self.source.rows is not None and self.source.rows <= PIECE_ROWS
+        small = thread_count(threads) > 1 and self.source.rows is not None and self.source.rows <= self.model.piece_rows
         with Pool(1 if small else threads) as pool, progress("Predicting", self.source.rows) as advance:
             for columns, pdfs, tally in pool.stream(self._work, self.rows, ahead=2 * pool.threads):
                 self.tally += tally
@@ -90,11 +102,16 @@ class Prediction:
                 shown = self.rows.read
                 yield columns, pdfs
         self.reader.report(self.tally.met)
-        estimates, outside = self.tally.rows - self.tally.count(Flag.NO_ESTIMATE), self.tally.count(Flag.OUTSIDE_COVERAGE)
+        estimates, outside = (
+            self.tally.rows - self.tally.count(Flag.NO_ESTIMATE),
+            self.tally.count(Flag.OUTSIDE_COVERAGE),
+        )
         if self.tally.rows and not estimates:
             log.warning("No row has enough measurements for an estimate. Check the columns and their unit.")
         elif outside > 0.8 * estimates:
-            first = next(piece for piece in Rows(self.source, self.reader.columns, self.reader.exact, None) if chunk_rows(piece))
+            first = next(
+                piece for piece in Rows(self.source, self.reader.columns, self.reader.exact, None) if chunk_rows(piece)
+            )
             log.warning(
                 "%.0f%% of the rows lie outside the training set's coverage, so their redshifts cannot be trusted. %s",
                 100 * outside / estimates,
@@ -115,10 +132,7 @@ class Prediction:
                     empty = np.ma.masked_all if isinstance(column, np.ma.MaskedArray) else np.empty
                     whole[name] = empty((self.source.rows, *column.shape[1:]), column.dtype.newbyteorder("="))
                 whole[name][self.tally.rows - len(column) : self.tally.rows] = column
-        for name, column in parts[0].items() if parts else ():
-            join = np.ma.concatenate if isinstance(column, np.ma.MaskedArray) else np.concatenate
-            whole[name] = join([part[name] for part in parts])
-        return {name: _as_text(column) for name, column in whole.items()}
+        return {name: as_text(column) for name, column in (joined(parts) if parts else whole).items()}
 
     def _required(self, pdfs: Pdfs | None) -> Pdfs:
         if pdfs is None:
@@ -131,11 +145,13 @@ class Prediction:
     def pdfs(self, threads: int | None) -> Pdfs:
         parts: list[Pdfs] = []
         columns = self.gather(threads, parts)
-        joined = type(parts[0]).join(parts)
-        joined.ancillary, joined.meta = columns, self.meta
-        return joined
+        whole = type(parts[0]).join(parts)
+        whole.ancillary, whole.meta = columns, self.meta
+        return whole
 
-    def write(self, out: PathName, pdf: PathName | None, threads: int | None, stop: threading.Event | None = None) -> None:
+    def write(
+        self, out: PathName, pdf: PathName | None, threads: int | None, stop: threading.Event | None = None
+    ) -> None:
         check_outputs([out, pdf], [self.source.path])
         writer_for(out)
         if pdf is not None:
@@ -152,10 +168,3 @@ class Prediction:
                     pdfs = self._required(pdfs)
                     pdfs.ancillary = columns
                     write_pdfs(pdfs)
-
-
-def _as_text(column: np.ndarray) -> np.ndarray:
-    if column.dtype.kind != "S":
-        return column
-    text = np.strings.decode(np.ma.getdata(column), "utf-8", "backslashreplace").astype(str)
-    return np.ma.MaskedArray(text, column.mask) if isinstance(column, np.ma.MaskedArray) else text

@@ -11,15 +11,16 @@ from ..catalog.photometry import Photometry, Spectra
 from ..catalog.source import Chunk
 from ..core import kernels
 from ..parallel import slices
+from ..parts import require, require_array
 from ..pdfs import Mixtures
 from ..reporting import progress
 from ..results import DESCRIPTIONS
+from ..tiles import BLOCK, to_planes
 from .calibration import ErrorShape
 from .clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
-from .features import BLOCK, MAGNITUDES, Inputs, to_planes
+from .features import MAGNITUDES, Inputs
 from .magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
-from .parts import require, require_array
-from .redshift import Lesson, RedshiftEstimator
+from .redshift import Lesson, TrainedEstimator
 from .schedule import randomise
 from .settings import setting
 
@@ -78,7 +79,9 @@ class State:
     unmatched: ErrorShape
 
     def __post_init__(self) -> None:
-        require_array("the networks", self.weights, np.float32, len(self.clusters) + 1, len(self._network(None).weights))
+        require_array(
+            "the networks", self.weights, np.float32, len(self.clusters) + 1, len(self._network(None).weights)
+        )
         require_array("the networks' scatter", self.scatter, np.float32, len(self.weights))
         require(self.scatter.min() > 0 and self.cluster_scale > 0 and self.whole_scale > 0, "an error is out of range")
 
@@ -87,7 +90,9 @@ class State:
 
     @cached_property
     def _reaches(self) -> np.ndarray:
-        return np.array([reach(self._network(k), self.inputs, len(self.magnitudes.bands)) for k in range(len(self.weights))])
+        return np.array(
+            [reach(self._network(k), self.inputs, len(self.magnitudes.bands)) for k in range(len(self.weights))]
+        )
 
     def require_within(self, bands: int) -> None:
         require(len(self.magnitudes.bands) == bands, "its bands do not agree")
@@ -95,7 +100,11 @@ class State:
         self.clusters.require_within(bands)
 
     def about(self) -> dict[str, Any]:
-        about = {"clusters": len(self.clusters), "cluster_members": self.members, "network": "{}:{}:1".format(*_sizes(self.inputs))}
+        about = {
+            "clusters": len(self.clusters),
+            "cluster_members": self.members,
+            "network": "{}:{}:1".format(*_sizes(self.inputs)),
+        }
         return about | {"whole_sample_epochs": self.epochs, "training_rms": float(self.scatter[0])}
 
     def blended(self, photometry: Photometry) -> Chunk:
@@ -104,7 +113,14 @@ class State:
         inputs, network = _scaled(self.inputs, tiles), self._network(0)
         whole, variance = network.with_variance(kernels.Examples(inputs), tiles, self._reaches[0], rows)
         whole_error = np.minimum(self.whole_scale * np.sqrt(variance + self.scatter[0] ** 2), self.matched.ceiling)
-        experts = (self.weights[1:], self._reaches[1:], self.scatter[1:], clusters.table, clusters.pairs, clusters.threshold)
+        experts = (
+            self.weights[1:],
+            self._reaches[1:],
+            self.scatter[1:],
+            clusters.table,
+            clusters.pairs,
+            clusters.threshold,
+        )
         runs = slices(max(len(tiles), 1), max(COLOUR_VALUES // BLOCK // len(clusters.pairs), 8))
         sums = np.hstack([network.consult_clusters(*experts, tiles[run], inputs[run]) for run in runs])[:, :rows]
         matched = sums[3] > 0
@@ -166,12 +182,12 @@ def back_propagate(
     return best, max(np.sqrt(2 * network.total_loss(examples) / len(spectra)), LEAST_ERROR), epochs
 
 
-class Published(RedshiftEstimator):
+class Published(TrainedEstimator):
     """`z_phot` is the error-weighted average of the clusters' and the whole sample's estimates."""
 
     method = "published"
     Settings = Settings
-    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": State}
+    PARTS: ClassVar = TrainedEstimator.SHARED_PARTS | {"state": State}
     COLUMNS: ClassVar = DESCRIPTIONS | {
         "z_phot_err": "Error of z_phot",
         "z_cluster": "Estimate of the networks of the clusters passed",

@@ -1,9 +1,9 @@
 """What the redshift methods share: reading spectra, holding some out, flags, p(z) and scores."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,20 +12,32 @@ from ..catalog.layout import Origin
 from ..catalog.options import ColumnOptions
 from ..catalog.photometry import Photometry, Spectra
 from ..catalog.reader import PhotometryReader, fewest_bands
-from ..catalog.rows import Sample, open_catalog, read_sample
+from ..catalog.rows import open_catalog
+from ..catalog.sample import Sample, read_sample
 from ..catalog.source import Chunk
+from ..core import kernels
 from ..errors import CubanzError, listed
 from ..parallel import Pool, slices
+from ..parts import require
 from ..pdfs import Pdfs
+from ..reporting import log
 from ..results import DESCRIPTIONS, Flag, flag_bits, result_columns
 from .coverage import Coverage
 from .estimator import Estimator
 from .features import SAMPLE_ROWS, Bands
-from .parts import require
 from .prediction import Prediction
+from .splitting import held_out_count, shuffled
+from .target import Reference, Target, density_ratio, quantity_names, read_target, uncovered
 
-FEWEST_SPECTRA = 20
-MOST_HELD_OUT = 10_000
+if TYPE_CHECKING:
+    from astropy.table import Table
+    from matplotlib.figure import Figure
+
+FEWEST_SPECTRA, FEW_SPECTRA = 20, 200
+REFERENCE_ROWS = 4000
+import os
+
+A = float(os.environ.get("A", 0))
 
 
 @dataclass(frozen=True)
@@ -39,80 +51,116 @@ class Lesson:
     pool: Pool
 
 
-def shuffled(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random order of the galaxies, with repeats of one together, so that a split keeps them on one side."""
-    keys = np.zeros(planes.shape[1], np.uint64)
-    for plane in planes:
-        keys = keys * np.uint64(0x9E3779B97F4A7C15) + np.nan_to_num(plane, nan=0).view(np.uint32)
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    return np.argsort(rng.permutation(len(keys))[first][group], kind="stable")
-
-
-def held_out_count(rows: int) -> int:
-    """A tenth, but more of a small sample and less of a huge one."""
-    return min(max(rows // 10, min(rows // 5, 300)), MOST_HELD_OUT)
-
-
 class RedshiftEstimator(Estimator):
+    """A method's own part of the model is its "state", with `require_within(bands)`, `about()` and `estimate`.
+
+    `estimate(photometry, tiles)` gives the p(z) and the method's own columns.
+    """
+
     COLUMNS = DESCRIPTIONS
     FLAGS = Flag.NO_ESTIMATE | Flag.OUTSIDE_COVERAGE | Flag.UNOBSERVED | Flag.UNDETECTED
     SHARED_PARTS: ClassVar[dict[str, Any]] = {
         "origin": Origin,
-        "bands": Bands,
+        "bands": Bands | None,
         "coverage": Coverage | None,
         "spectra": int,
         "held_out": dict[str, float],
+        "reference": Reference | None,
+        "target": Target | None,
     }
-
-    @abstractmethod
-    def _learn(self, lesson: Lesson) -> Any:
-        """The method's own part of the model: its "state", with `require_within(bands)`, `about()` and `estimate`.
-
-        `estimate(photometry, tiles)` gives the p(z) and the method's own columns.
-        """
 
     @property
     def bands(self) -> tuple[str, ...]:
         return self.learnt.parts["origin"].bands
 
-    def fit(self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any) -> Self:
-        """Trains on a catalogue with redshifts. `weights` is a column's name, or an array."""
-        with Pool(threads) as pool:
-            use_errors = getattr(self.settings, "use_errors", True)
-            sample = read_sample(catalog, ColumnOptions.of(columns), None, weights, use_errors)
-            if len(sample.photometry.bands) < 3:
-                source = sample.reader.source
-                raise CubanzError(
-                    f"{source.label} has only the bands {listed(sample.photometry.bands)}, and training needs 3 or more. "
-                    f"{source.seen()} Name yours with --values."
-                )
-            return self._adopt(self._parts(sample, np.random.default_rng(self.seed), pool))
+    def _sample(self, catalog: Any, weights: Any, columns: dict[str, Any]) -> Sample:
+        sample = read_sample(catalog, ColumnOptions.of(columns), None, weights, self.settings.use_errors)
+        if len(sample.photometry.bands) < 3:
+            source = sample.reader.source
+            raise CubanzError(
+                f"{source.label} has only the bands {listed(sample.photometry.bands)}, and training needs 3 or more. "
+                f"{source.seen()} Name yours with --values."
+            )
+        return sample
 
-    def _parts(self, sample: Sample, rng: np.random.Generator, pool: Pool) -> dict[str, Any]:
-        spectra = sample.training(FEWEST_SPECTRA)
-        order, count = shuffled(spectra.photometry.flux, rng), held_out_count(len(spectra))
-        some = spectra.photometry.take(order[-SAMPLE_ROWS:])
-        bands = Bands.fit(some)
-        lesson = Lesson(spectra.take(rng.permutation(order[count:])), spectra.take(order[:count]), bands, rng, pool)
-        parts = {"origin": sample.origin, "bands": bands, "coverage": Coverage.fit(bands, some, rng), "spectra": len(spectra)}
-        state = self._learn(lesson)
-        scores = _outcomes(parts | {"state": state}, lesson.held_out, pool).scores(lesson.held_out.weights)
-        return parts | {"held_out": scores, "state": state}
+    def _taught(
+        self,
+        sample: Sample,
+        target: Photometry | None,
+        learn: Callable[[Lesson], Any],
+        pool: Pool,
+        hold: Callable[[int], int],
+    ) -> dict[str, Any]:
+        """The parts of a model whose state `learn` makes from the sample's spectra, of which `hold` are held out."""
+        spectra, rng = sample.training(FEWEST_SPECTRA), np.random.default_rng(self.seed)
+        order, count = shuffled(spectra.photometry.flux, rng), hold(len(spectra))
+        some = spectra.take(order[-SAMPLE_ROWS:])
+        bands = Bands.fit(some.photometry)
+        training, plain = spectra.take(rng.permutation(order[count:])), spectra.take(order[:count])
+        coverage, held_out = Coverage.fit(bands, some.photometry, rng), plain
+        if target is not None:
+            outside = uncovered(target, bands, coverage)
+            ratio = density_ratio(bands, some, target.take(~outside), None, self.seed, pool)
+            held_out = replace(plain, weights=ratio(plain))
+            if A:
+                training = replace(training, weights=(w := ratio(training) ** A) / w.mean())
+        parts = {"origin": sample.origin, "bands": bands, "coverage": coverage, "spectra": len(spectra)}
+        parts["state"] = learn(Lesson(training, held_out, bands, rng, pool))
+        outcomes = _outcomes(parts, held_out, pool)
+        parts["held_out"] = outcomes.scores(plain.weights)
+        parts["target"] = (
+            None if target is None else Target.of(bands, some, target, outside, outcomes, held_out.weights)
+        )
+        kept = np.concatenate([order[:count], order[count:][:REFERENCE_ROWS]])
+        return parts | {"reference": Reference(spectra.take(kept), count)}
 
     def _check(self, parts: dict[str, Any]) -> None:
-        count = len(parts["bands"])
-        require(len(parts["origin"].bands) == len(set(parts["origin"].bands)) == count, "its bands do not agree")
+        count = len(parts["origin"].bands)
+        require(3 <= count == len(set(parts["origin"].bands)) <= kernels.BAND_LIMIT, "its bands are out of range")
+        require(len(parts["bands"]) == count if parts["bands"] else not parts["coverage"], "its bands do not agree")
         if parts["coverage"]:
             parts["coverage"].inputs.require_within(4 * count)
             require(len(parts["coverage"].inputs) >= 2 * count - 1, "its coverage lacks bands")
+        if parts["reference"]:
+            require(
+                parts["coverage"] and parts["reference"].spectra.photometry.bands == parts["origin"].bands,
+                "its spectra have other bands",
+            )
+        if parts["target"]:
+            require(len(parts["target"].edges) == 2 * count - 1, "its target has other bands")
         parts["state"].require_within(count)
 
     def _about(self) -> dict[str, Any]:
         parts = self.learnt.parts
         origin = parts["origin"]
         known = {"survey": origin.survey, "family": origin.family, "extinction": origin.extinction}
-        about = {"bands": list(origin.bands), "uses_errors": origin.has_errors} | {k: v or None for k, v in known.items()}
-        return about | {"spectra": parts["spectra"]} | parts["state"].about() | {"held_out": self.held_out}
+        about = {"bands": list(origin.bands), "uses_errors": origin.has_errors} | {
+            k: v or None for k, v in known.items()
+        }
+        about |= {"spectra": parts["spectra"]} | parts["state"].about() | {"held_out": self.held_out}
+        return about | ({"target": parts["target"].about(self.bands)} if parts["target"] else {})
+
+    def target_figure(self) -> "Figure":
+        """Where the target's galaxies lie in each magnitude and colour, and which the spectra do not cover."""
+        from ..assess.plots import coverage_figure
+
+        if (target := self.learnt.parts["target"]) is None:
+            raise CubanzError("This model has no target to draw. Train it on spectra with --target.")
+        return coverage_figure(quantity_names(self.bands), target.edges, target.counts)
+
+    def nz(
+        self,
+        catalog: Any,
+        bins: Sequence[float],
+        *,
+        weights: str | None = None,
+        threads: int | None = None,
+        **columns: Any,
+    ) -> "Table":
+        """The n(z) and mean redshift of each bin of z_phot, with one row for each. `weights` is a column's name."""
+        from .tomography import tomography
+
+        return tomography(self, catalog, bins, weights, ColumnOptions.of(columns), threads)
 
     def reader(self, catalog: Any, options: ColumnOptions) -> PhotometryReader:
         origin = self.learnt.parts["origin"]
@@ -139,8 +187,44 @@ class RedshiftEstimator(Estimator):
             return _outcomes(parts, spectra, pool).scores(spectra.weights)
 
 
+class TrainedEstimator(RedshiftEstimator):
+    """A method that needs spectra."""
+
+    @abstractmethod
+    def _learn(self, lesson: Lesson) -> Any:
+        """The model's state."""
+
+    def fit(
+        self,
+        catalog: Any,
+        *,
+        weights: Any = None,
+        target: Any = None,
+        target_where: str | None = None,
+        threads: int | None = None,
+        **columns: Any,
+    ) -> Self:
+        """Trains on a catalogue with redshifts. `weights` is a column's name, or an array.
+
+        `target` is the catalogue to be measured, and `target_where` selects its rows. Intervals are calibrated for it.
+        """
+        sample = self._sample(catalog, weights, columns)
+        with Pool(threads) as pool:
+            parts = self._taught(sample, read_target(target, target_where, sample), self._learn, pool, held_out_count)
+        if parts["spectra"] < FEW_SPECTRA:
+            log.warning(
+                "%d spectra are few to train on. Template fits may do better: try --method deep-field.",
+                parts["spectra"],
+            )
+        return self._adopt(parts)
+
+    def _check(self, parts: dict[str, Any]) -> None:
+        require(parts["bands"], "it lacks its bands")
+        super()._check(parts)
+
+
 def _answer(parts: dict[str, Any], photometry: Photometry) -> tuple[Chunk, Pdfs]:
-    tiles = parts["bands"].tiles(photometry)
+    tiles = parts["bands"] and parts["bands"].tiles(photometry)
     pdfs, own = parts["state"].estimate(photometry, tiles)
     if parts["coverage"]:
         outside = flag_bits(parts["coverage"].outside(tiles, len(photometry)), Flag.OUTSIDE_COVERAGE)

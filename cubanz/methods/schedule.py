@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core import kernels
 from ..parallel import Pool
-from .features import BLOCK
+from ..tiles import BLOCK
 
 MUON_RATE, ADAM_RATE, DECAY = 0.04, 0.005, 0.05
 WARM_UP_STEPS = 20

@@ -31,17 +31,30 @@ def _convert(value: Any, kind: type) -> Any:
     return kind(value)
 
 
-def parse_settings(kind: type[Settings], given: dict[str, Any], method: str, preset: dict[str, Any] | None = None) -> Settings:
+def parse_settings(
+    kind: type[Settings], given: dict[str, Any], method: str, preset: dict[str, Any] | None = None
+) -> Settings:
     known = {entry.name: entry for entry in fields(kind)}  # type: ignore[arg-type]
     values = dict(preset or {})
     for written, value in given.items():
         name = written.replace("-", "_")
         if name not in known:
-            raise CubanzError(f"{method} has no setting {written}.{suggestion(name, known)} Its settings: {listed(known)}.")
+            raise CubanzError(
+                f"{method} has no setting {written}.{suggestion(name, known)} Its settings: {listed(known)}."
+            )
         form, limits = type(known[name].default), known[name].metadata
         low, high, choices = limits.get("low"), limits.get("high"), limits.get("choices")
-        wanted = {bool: "true or false", int: "a whole number", float: "a number", tuple: "whole numbers with commas between,"}
-        need = f"one of {listed(choices)}" if choices else wanted.get(form, "text") + (f" from {low:g} to {high:g}" if high else "")
+        wanted = {
+            bool: "true or false",
+            int: "a whole number",
+            float: "a number",
+            tuple: "whole numbers with commas between,",
+        }
+        need = (
+            f"one of {listed(choices)}"
+            if choices
+            else wanted.get(form, "text") + (f" from {low:g} to {high:g}" if high else "")
+        )
         refusal = CubanzError(f"The setting {name} must be {need}, not {value!r}.")
         try:
             values[name] = value = _convert(value, form)

@@ -13,12 +13,12 @@ from ..catalog.source import Chunk
 from ..core import kernels
 from ..errors import CubanzError, listed
 from ..parallel import Pool, slices
+from ..parts import require, require_array
 from ..results import Flag, flag_bits
 from .classifier import Classifier, Examples
 from .estimator import Estimator
-from .parts import require, require_array
-from .redshift import held_out_count, shuffled
 from .settings import setting
+from .splitting import held_out_count, shuffled
 
 FEWEST_OF_A_CLASS = 10
 
@@ -67,7 +67,9 @@ class StarGalaxy(Estimator):
         if not label:
             raise CubanzError("star-galaxy needs --label, the column that gives each object's true class.")
         settings, rng = self.settings, np.random.default_rng(self.seed)
-        names, *found = read_labelled(catalog, label, settings.galaxy, name_list(features), weights, ColumnOptions.of(columns))
+        names, *found = read_labelled(
+            catalog, label, settings.galaxy, name_list(features), weights, ColumnOptions.of(columns)
+        )
         objects = Examples(*found)
         galaxies = int(objects.labels.sum())
         if min(galaxies, len(objects.labels) - galaxies) < FEWEST_OF_A_CLASS:
@@ -78,7 +80,9 @@ class StarGalaxy(Estimator):
         order, count = shuffled(objects.planes, rng), held_out_count(len(objects.labels))
         training, held_out = objects.take(order[count:]), objects.take(order[:count])
         with Pool(threads) as pool:
-            classifier = Classifier.fit(training, held_out, (settings.width,) * settings.layers, settings.committee, rng, pool)
+            classifier = Classifier.fit(
+                training, held_out, (settings.width,) * settings.layers, settings.committee, rng, pool
+            )
         ends = np.array([np.fmin.reduce(objects.planes, axis=1), np.fmax.reduce(objects.planes, axis=1)])
         ranges = np.nan_to_num(ends + np.float32([[-0.05], [0.05]]) * (ends[1] - ends[0]))
         scores = class_scores(held_out.labels, classifier.probabilities(held_out.planes)[0], held_out.weights)
@@ -91,7 +95,12 @@ class StarGalaxy(Estimator):
 
     def _about(self) -> dict[str, Any]:
         parts = self.learnt.parts
-        return {"label": parts["label"], "features": list(parts["features"]), "objects": parts["objects"], "held_out": self.held_out}
+        return {
+            "label": parts["label"],
+            "features": list(parts["features"]),
+            "objects": parts["objects"],
+            "held_out": self.held_out,
+        }
 
     def reader(self, catalog: Any, options: ColumnOptions) -> FeatureReader:
         return FeatureReader(catalog, self.learnt.parts["features"], options)
@@ -116,7 +125,9 @@ class StarGalaxy(Estimator):
     def evaluate(self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any) -> Scores:
         """The scores on a catalogue that has the label."""
         parts, options = self.learnt.parts, ColumnOptions.of(columns)
-        _, planes, labels, shares = read_labelled(catalog, parts["label"], self.settings.galaxy, parts["features"], weights, options)
+        _, planes, labels, shares = read_labelled(
+            catalog, parts["label"], self.settings.galaxy, parts["features"], weights, options
+        )
         with Pool(threads) as pool:
             found = pool.map(lambda rows: self.answer(planes[:, rows])[0]["p_galaxy"], slices(len(labels), 8192))
         return class_scores(labels, np.concatenate(found), shares)

@@ -27,7 +27,11 @@ def wait_for(condition):
 @pytest.fixture
 def cluster(tmp_path):
     """A real scheduler and two real workers, on loopback."""
-    dask_command, shared, card = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--no-dashboard"], tmp_path / "s.json"
+    dask_command, shared, card = (
+        [sys.executable, "-m", "dask"],
+        ["--host", "127.0.0.1", "--no-dashboard"],
+        tmp_path / "s.json",
+    )
     shared += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", str(card)]
     commands = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
     processes = [subprocess.Popen([*dask_command, *words, *shared], stderr=subprocess.DEVNULL) for words in commands]
@@ -62,7 +66,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(run, files, model
     run("predict", "m.cubanz", "in/0.fits", "-o", "one.fits", "--scheduler", client.scheduler.address)
     assert Path("one.fits").read_bytes() == Path("here/0.fits").read_bytes()
     Path("in/bad.fits").write_text("no")
-    assert "bad.fits" in run("predict", "m.cubanz", "in", "-o", "there", "--scheduler", client.scheduler.address, status=2).stderr
+    assert (
+        "bad.fits"
+        in run("predict", "m.cubanz", "in", "-o", "there", "--scheduler", client.scheduler.address, status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
@@ -82,7 +89,9 @@ def test_a_dask_frame_keeps_its_index_and_may_have_empty_partitions(model, backe
 
 def test_lsdb(model, tmp_path):
     table = galaxies(3000)
-    lsdb.from_dataframe(table.to_pandas(), catalog_name="toy", partition_rows=400, margin_threshold=None).write_catalog(tmp_path / "toy")
+    lsdb.from_dataframe(table.to_pandas(), catalog_name="toy", partition_rows=400, margin_threshold=None).write_catalog(
+        tmp_path / "toy"
+    )
     catalog = lsdb.open_catalog(tmp_path / "toy").query("ra < 20")
     mapped = cubanz.predict_partitions(model, catalog)
     result = mapped.compute()

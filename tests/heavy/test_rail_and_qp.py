@@ -9,9 +9,12 @@ from rail.utils.path_utils import find_rail_file
 import cubanz
 from cubanz.integrations.rail import CuBANzEstimator, CuBANzInformer
 
-TRAIN, TEST = (find_rail_file(f"examples_data/testdata/test_dc2_{part}_9816.hdf5") for part in ("training", "validation"))
+TRAIN, TEST = (
+    find_rail_file(f"examples_data/testdata/test_dc2_{part}_9816.hdf5") for part in ("training", "validation")
+)
 
 
+@pytest.mark.filterwarnings("ignore:The given:RuntimeWarning")  # about the galaxy with no estimate
 def test_qp_opens_our_file(run, files, model, test_set):
     test_set["id"] = [f"g{k}" for k in range(len(test_set))]
     for band in "ugr":
@@ -27,17 +30,26 @@ def test_qp_opens_our_file(run, files, model, test_set):
 @pytest.mark.parametrize("form", ["mixmod", "interp"])
 def test_stages_in_rail(run, form):
     named = {"bands": [f"mag_{b}_lsst" for b in "ugrizy"], "err_bands": [f"mag_err_{b}_lsst" for b in "ugrizy"]}
-    informer = CuBANzInformer.make_stage(name="inform", model="m.pkl", settings={"committee": 2}, **(named if form == "interp" else {}))
+    informer = CuBANzInformer.make_stage(
+        name="inform", model="m.pkl", settings={"committee": 2}, **(named if form == "interp" else {})
+    )
     model, test = informer.inform(TableHandle("train", path=TRAIN)).data, TableHandle("test", path=TEST)
     model.save("m.cubanz")
     saved = "m.pkl" if form == "mixmod" else "m.cubanz"
-    output = CuBANzEstimator.make_stage(name="estimate", model=saved, chunk_size=7000, qp_representation=form).estimate(test)
+    output = CuBANzEstimator.make_stage(name="estimate", model=saved, chunk_size=7000, qp_representation=form).estimate(
+        test
+    )
     ensemble, ours = qp.read(output.path), model.evaluate(TEST)
     np.testing.assert_array_equal(ensemble.ancil["z_phot"], model.predict(TEST)["z_phot"])
-    assert ours["nmad"] < 0.021 and cubanz.scores(ensemble.ancil["redshift"], ensemble.ancil["zmode"][:, 0])["nmad"] < 0.021
+    assert (
+        ours["nmad"] < 0.021
+        and cubanz.scores(ensemble.ancil["redshift"], ensemble.ancil["zmode"][:, 0])["nmad"] < 0.021
+    )
 
     common = {"hdf5_groupname": "photometry", "force_exact": True}
-    point = PointToPointEvaluator.make_stage(name="point", metrics=["point_stats_sigma_mad"], point_estimate_key="z_phot", **common)
+    point = PointToPointEvaluator.make_stage(
+        name="point", metrics=["point_stats_sigma_mad"], point_estimate_key="z_phot", **common
+    )
     theirs = point.evaluate(output, test)["summary"].data
     assert theirs["point_stats_sigma_mad"][0] == pytest.approx(ours["nmad"], rel=1e-3)
     whole = DistToPointEvaluator.make_stage(name="dist", metrics=["cdeloss"], x=list(np.linspace(0, 3, 601)), **common)

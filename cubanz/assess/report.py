@@ -1,0 +1,238 @@
+"""What a report shows, in order."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .. import __version__
+from ..outputs import PathName, whole_file
+from ..results import Flag
+from . import figures
+from .binned import fractions, tomographic_bias
+from .metrics import FEWEST
+from .page import Page
+from .sky import FALSE_ALARMS, FEWEST_FIELDS, FEWEST_GALAXIES, Finding
+from .study import Entry, SkySection, Study
+from .summary import doubts, sky_findings, verdicts
+
+# Score: (heading, format)
+POINT = {
+    "rms": ("rms", ".4f"),
+    "sigma_z": ("σ_z", ".4f"),
+    "bias": ("bias", "+.4f"),
+    "nmad": ("NMAD", ".4f"),
+    "outliers": ("outliers", ".2%"),
+}
+WHOLE = {
+    "cde_loss": ("CDE loss", ".2f"),
+    "crps": ("CRPS", ".4f"),
+    "pit_ks": ("PIT KS", ".3f"),
+    "coverage68": ("68% holds", ".1%"),
+    "coverage95": ("95% holds", ".1%"),
+}
+
+
+def _cell(value: float, form: str, error: float = np.nan) -> str:
+    return (
+        format(value, form) + (f" ± {error:{form.lstrip('+')}}" if np.isfinite(error) else "")
+        if np.isfinite(value)
+        else "–"
+    )
+
+
+def _totals(page: Page, study: Study, scores: dict[str, tuple[str, str]], note: str) -> None:
+    rows = [
+        [entry.name, *(_cell(entry.scores[name], form, entry.moves[name].std()) for name, (_, form) in scores.items())]
+        for entry in study.entries
+        if scores.keys() <= entry.scores.keys()
+    ]
+    page.table(["method", *(label for label, _ in scores.values())], rows, note)
+
+
+def _subset(entry: Entry, label: str, rows: np.ndarray) -> list[str]:
+    found = entry.outcomes.take(rows).scores() if rows.sum() >= FEWEST else {}
+    return [
+        entry.name,
+        label,
+        f"{rows.mean():.1%}",
+        *(_cell(found.get(n, np.nan), POINT[n][1]) for n in ("sigma_z", "nmad", "outliers")),
+    ]
+
+
+def _cuts(entry: Entry) -> Iterator[list[str]]:
+    columns = entry.columns
+    cuts = {f"odds > {least}": columns["odds"] > least for least in (0.95, 0.99) if "odds" in columns}
+    if "flags" in columns:
+        cuts["no flag but 4 or 8"] = columns["flags"] & ~int(Flag.UNOBSERVED | Flag.UNDETECTED) == 0
+    if cuts:
+        yield from (
+            _subset(entry, label, rows) for label, rows in ({"none": np.ones(len(entry.outcomes), bool)} | cuts).items()
+        )
+
+
+def _accuracy(page: Page, study: Study) -> None:
+    page.heading("Totals")
+    _totals(
+        page,
+        study,
+        POINT,
+        "rms and bias are of the mean of p(z), and the others of z_phot. Errors are from a bootstrap.",
+    )
+    _totals(page, study, WHOLE, "Scores of the whole p(z). A lower CDE loss or CRPS is better.")
+    page.heading("The samples")
+    page.figure(
+        figures.samples_figure(study),
+        "The redshifts of the spectra, and their places on the sky where those are given.",
+    )
+    page.heading("Point estimates")
+    page.figure(
+        figures.density_figure(study), "z_phot against z_spec. An estimate beyond the frame is drawn at its top."
+    )
+    page.figure(
+        figures.binned_figure(study),
+        f"Scatter and bias in bins of z_spec, then of z_phot. A bin needs {FEWEST} galaxies. A curve far from the others may leave the frame.",
+    )
+    shares = [
+        [e.name, *(_cell(f, ".1%") for f in fractions(study.z_true, e.outcomes.z_phot, study.wide_edges))]
+        for e in study.entries
+    ]
+    edges = ", ".join(f"{edge:g}" for edge in study.wide_edges)
+    page.table(
+        ["method", "f0", "f1", "f2", "f3", "f4"],
+        shares,
+        f"The shares whose z_phot is 0 to 4 bins from their z_spec, with edges {edges}.",
+    )
+    page.figure(figures.magnitude_figure(study), "Scatter and outliers against magnitude.")
+    page.figure(figures.pairs_figure(study), "The differences between each pair of methods.")
+    page.heading("p(z)")
+    page.figure(
+        figures.calibration_figure(study),
+        "An honest p(z) has a flat PIT. So has one that ignores the photometry: read this beside the CDE loss.",
+    )
+    page.figure(
+        figures.stacked_figure(study),
+        "The stacked p(z) against the true n(z), and the bias of the mean redshift in tomographic bins.",
+    )
+    rows = []
+    for entry in study.entries:
+        shifts, errors = tomographic_bias(study.z_true, entry.outcomes.z_phot, entry.outcomes.z_mean, study.wide_edges)
+        rows.append([entry.name, *(_cell(shift, "+.4f", error) for shift, error in zip(shifts, errors, strict=True))])
+    page.table(
+        ["method", *map("{:g}–{:g}".format, study.wide_edges, study.wide_edges[1:])],
+        rows,
+        "The bias of the mean redshift in each bin of z_phot.",
+    )
+
+
+def _choices(page: Page, study: Study) -> None:
+    page.heading("Cuts and costs")
+    header = ["share", "σ_z", "NMAD", "outliers"]
+    page.table(
+        ["method", "cut", *header],
+        [row for entry in study.entries for row in _cuts(entry)],
+        "What a cut keeps, and the scores of what it keeps.",
+    )
+    matched = [
+        _subset(entry, label, (entry.columns["n_clusters"] > 0) == (label == "matched"))
+        for entry in study.entries
+        if "n_clusters" in entry.columns
+        for label in ("matched", "unmatched")
+    ]
+    page.table(["method", "galaxies", *header], matched, "Galaxies that pass some cluster's test, and the others.")
+    times = [
+        [e.name, _cell(e.facts.get("train_seconds", np.nan), ".1f"), f"{e.facts['rows_per_second']:,.0f}"]
+        for e in study.entries
+        if "rows_per_second" in e.facts
+    ]
+    page.table(
+        ["method", "training (s)", "galaxies/s"], times, "Times in this run. A small test set understates the rates."
+    )
+
+
+def _target(page: Page, study: Study) -> None:
+    scores, rows = {name: (POINT | WHOLE)[name] for name in ("rms", "nmad", "outliers", "cde_loss")}, []
+    for entry in (entry for entry in study.entries if "target" in entry.facts):
+        target = entry.facts["target"]
+        cells = [
+            _cell(target["expected"][name], form, target["expected"][f"{name}_err"])
+            for name, (_, form) in scores.items()
+        ]
+        rows.append([entry.name, *cells, f"{target['effective_spectra']:.0f}", f"{target['uncovered_share']:.1%}"])
+    if rows:
+        page.heading("What to expect on the survey")
+        header = ["method", *(label for label, _ in scores.values()), "effective spectra", "not covered"]
+        page.table(
+            header, rows, "Scores of held-out spectra, weighted to be like the part of the survey that spectra cover."
+        )
+    for caption, figure in study.figures.items():
+        page.figure(figure, caption)
+
+
+def _sky(page: Page, study: Study, sky: SkySection, findings: dict[str, Finding | None]) -> None:
+    page.paragraph(
+        f"Δz is {sky.label}, for {sky.check.known.sum():,} galaxies. Each is compared with others of like redshift, magnitude "
+        f"and colour, and errors come from the scatter between fields. A clean catalogue fails each test {FALSE_ALARMS:.0%} of the time."
+    )
+    edges = sky.check.shell_edges if sky.check.known.any() else []
+    rows = [
+        [
+            name,
+            f"{found.size:.4f}",
+            "{:.2f}–{:.2f}".format(*edges[found.shell : found.shell + 2]),
+            f"{found.chance:.2g}",
+            f"{found.sigmas:.1f}σ",
+            "found" if found.significant else "none found",
+        ]
+        for name, found in findings.items()
+        if found
+    ]
+    page.table(
+        ["against", "change in Δz", "shell", "chance", "significance", "trend"],
+        rows,
+        "Each test gives its strongest redshift shell.",
+    )
+    if findings["position on the sky"]:
+        page.figure(
+            figures.sky_figure(sky.check), "The mean Δz over the sky, in redshift shells. Grey has too few galaxies."
+        )
+    else:
+        page.paragraph(
+            f"The maps and the gradient test need ra and dec columns, for {FEWEST_GALAXIES} or more galaxies in {FEWEST_FIELDS} or more fields."
+        )
+    if sky.extinction is None:
+        page.paragraph(
+            "The extinction test needs a column such as ebv or extinction_r. --trend tests any other column."
+        )
+    for name in (name for name in sky.trends if findings[name] is None):
+        page.paragraph(f"No trend with {name} can be tested: it must vary, over {FEWEST_GALAXIES} or more galaxies.")
+    if any(findings[name] for name in sky.trends):
+        page.figure(figures.trends_figure(sky), "Δz in quarters of each column.")
+    if sky.counts:
+        page.figure(figures.matched_figure(study, sky), "n(z) of the catalogue's matched and unmatched galaxies.")
+
+
+def write_report(study: Study, path: PathName) -> None:
+    page, findings = (
+        Page(study.title or "Photometric redshifts"),
+        sky_findings(study.sky) if isinstance(study.sky, SkySection) else {},
+    )
+    page.heading("Summary")
+    page.paragraph(f"Scored on {len(study.z_true):,} galaxies with spectra, by cubanz {__version__}.")
+    page.bullets(verdicts(study))
+    page.heading("What to distrust", 3)
+    page.bullets(doubts(study, findings))
+    if study.left_out:
+        page.heading("Methods left out", 3)
+        page.bullets(f"{name}: {why}" for name, why in study.left_out.items())
+    if study.entries:
+        _accuracy(page, study)
+        _choices(page, study)
+        _target(page, study)
+    page.heading("Checks across the sky")
+    if isinstance(study.sky, SkySection):
+        _sky(page, study, study.sky, findings)
+    else:
+        page.paragraph(study.sky)
+    page.paragraph("The template methods and annz follow published descriptions. They are not the original programs.")
+    with whole_file(path) as draft:
+        draft.write_text(page.html(), encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,167 @@
+"""Do two estimates differ by more in some parts of the sky, or with some column? Section 5 of Abdalla et al. (2011)."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+FALSE_ALARMS = 0.01
+FEWEST_GALAXIES, FEWEST_FIELDS, FIELDS = 200, 12, 150
+SHELLS = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`chance` is the probability of so strong a trend if there is none. `size` is the change in Δz across the range."""
+
+    chance: float
+    size: float
+    shell: int
+
+    @property
+    def significant(self) -> bool:
+        return self.chance < FALSE_ALARMS
+
+    @property
+    def sigmas(self) -> float:
+        from scipy.stats import norm
+
+        return float(norm.isf(max(self.chance, 1e-300) / 2))
+
+
+def healpix(ra: np.ndarray, dec: np.ndarray, most: int) -> tuple[np.ndarray, int]:
+    """Nested pixel numbers at the finest resolution that occupies at most so many, and its nside."""
+    from astropy import units
+    from astropy_healpix import lonlat_to_healpix
+
+    level = 16
+    pixels = lonlat_to_healpix(ra * units.deg, dec * units.deg, 2**level, order="nested")
+    occupied = np.unique(pixels)
+    while len(occupied) > most and level > 0:
+        occupied, level = np.unique(occupied >> 2), level - 1
+    return pixels >> 2 * (16 - level), 2**level
+
+
+def _ranks(values: np.ndarray, count: int) -> np.ndarray:
+    """Which of `count` equally full bins each is in. Unknown values get one more."""
+    known = np.isfinite(values)
+    edges = np.quantile(values[known], np.arange(1, count) / count) if known.any() else []
+    return np.where(known, np.digitize(values, edges), count)
+
+
+def _regress(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[float, np.ndarray] | None:
+    """The chance that y does not depend on the rows of x, and the slopes. Errors come from leaving out each group."""
+    from scipy.stats import f
+
+    groups = np.unique(groups, return_inverse=True)[1]
+    count, size, design = groups.max(initial=-1) + 1, len(x), np.vstack([x, np.ones(len(y))])
+    if count < FEWEST_FIELDS:
+        return None
+    squares = np.array([[np.bincount(groups, a * b) for b in design] for a in design]).transpose(2, 0, 1)
+    cross = np.array([np.bincount(groups, a * y) for a in design]).T
+    slopes = (np.linalg.pinv(squares.sum(axis=0)) @ cross.sum(axis=0))[:size]
+    without = (
+        np.einsum("gij,gj->gi", np.linalg.pinv(squares.sum(axis=0) - squares), cross.sum(axis=0) - cross)[:, :size]
+        - slopes
+    )
+    wald = slopes @ np.linalg.pinv(without.T @ without * (count - 1) / count) @ slopes
+    return float(f.sf(wald * (count - size) / (size * (count - 1)), size, count - size)), slopes
+
+
+@dataclass
+class SkyCheck:
+    """`difference` is one redshift estimate less another, for galaxies at redshift `z`. Angles are in degrees.
+
+    Fields differ in their mix of galaxies. So each galaxy is compared only with others of like redshift and like
+    `controls` (a magnitude, a colour), and errors come from the scatter between fields, not between galaxies.
+    """
+
+    difference: np.ndarray
+    z: np.ndarray
+    controls: list[np.ndarray] = field(default_factory=list)
+    ra: np.ndarray | None = None
+    dec: np.ndarray | None = None
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return np.isfinite(self.difference) & np.isfinite(self.z)
+
+    @cached_property
+    def placed(self) -> np.ndarray:
+        if self.ra is None or self.dec is None:
+            return np.zeros(len(self.z), bool)
+        return self.known & np.isfinite(self.ra) & (np.abs(self.dec) <= 90)
+
+    @cached_property
+    def shell_edges(self) -> np.ndarray:
+        return np.quantile(self.z[self.known], np.linspace(0, 1, SHELLS + 1))
+
+    @cached_property
+    def shells(self) -> np.ndarray:
+        return np.where(self.known, np.digitize(self.z, self.shell_edges[1:-1]), -1)
+
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        """Each control in turn splits every stratum into equally full parts."""
+        strata = _ranks(np.where(self.known, self.z, np.nan), 4 * SHELLS)
+        parts = int(np.clip((self.known.sum() / 600) ** (1 / max(len(self.controls), 1)), 1, 8))
+        for control in self.controls:
+            order = np.argsort(strata, kind="stable")
+            for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+                strata[rows] = strata[rows] * (parts + 1) + _ranks(control[rows], parts)
+        return strata
+
+    def _within_strata(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        strata = self._strata[rows]
+        return values - (np.bincount(strata, values) / np.bincount(strata).clip(1))[strata]
+
+    @cached_property
+    def residual(self) -> np.ndarray:
+        """The difference, with outliers drawn in, less its mean among like galaxies."""
+        values, residual = self.difference[self.known].astype(float), np.full(len(self.z), np.nan)
+        residual[self.known] = self._within_strata(values.clip(*np.percentile(values, [2, 98])), self.known)
+        return residual
+
+    def pixels(self, most: int) -> tuple[np.ndarray, int]:
+        """Each galaxy's HEALPix pixel, or -1; and the nside."""
+        assert self.ra is not None and self.dec is not None
+        pixels = np.full(len(self.z), -1)
+        pixels[self.placed], nside = healpix(self.ra[self.placed], self.dec[self.placed], most)
+        return pixels, nside
+
+    @cached_property
+    def _fields(self) -> np.ndarray:
+        """Without positions, runs of rows stand in for fields, since catalogues are mostly in order of place."""
+        if self.placed.sum() >= FEWEST_GALAXIES:
+            return self.pixels(FIELDS)[0]
+        return np.arange(len(self.z)) * FIELDS // len(self.z)
+
+    def _test(self, x: np.ndarray, usable: np.ndarray) -> Finding | None:
+        """The strongest shell, with its chance corrected for the number of shells."""
+        found = []
+        for shell in range(SHELLS):
+            rows = usable & (self.shells == shell)
+            if rows.sum() >= FEWEST_GALAXIES / SHELLS:
+                within = np.array([self._within_strata(plane[rows], rows) for plane in x])
+                if within.std() > 1e-9 * np.abs(x[:, rows]).max() and (
+                    fit := _regress(within, self.residual[rows], self._fields[rows])
+                ):
+                    found.append((fit[0], float(np.ptp(np.percentile(fit[1] @ x[:, rows], [1, 99]))), shell))
+        return Finding(min(min(found)[0] * len(found), 1), *min(found)[1:]) if found else None
+
+    def gradient(self) -> Finding | None:
+        """None if too few galaxies have positions."""
+        if self.placed.sum() < FEWEST_GALAXIES or self.ra is None or self.dec is None:
+            return None
+        ra, dec = (np.radians(np.where(self.placed, angle, 0), dtype=float) for angle in (self.ra, self.dec))
+        places = np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+        spreads, axes = np.linalg.eigh(np.cov(places[:, self.placed]))
+        wide = spreads > 0.03 * spreads.max()  # a small field has two directions, and a stripe has one
+        return self._test(axes.T[wide] @ places, self.placed) if wide.any() else None
+
+    def trend(self, column: np.ndarray) -> Finding | None:
+        """With extinction, depth, seeing or any other column. None if it is too short or does not vary."""
+        usable = self.known & np.isfinite(column)
+        if usable.sum() < FEWEST_GALAXIES:
+            return None
+        return self._test(np.clip(column, *np.percentile(column[usable], [0.5, 99.5]), dtype=float)[None], usable)

@@ -1,0 +1,73 @@
+"""A study's conclusions, in plain words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..results import Flag
+from .sky import Finding
+from .study import SkySection, Study
+
+FIGURES = {
+    "rms": "rms",
+    "nmad": "NMAD",
+    "outliers": "share of outliers",
+    "cde_loss": "CDE loss, which judges the whole p(z)",
+}
+FEW_GALAXIES = 100
+
+
+def verdicts(study: Study) -> Iterator[str]:
+    """Which code is best by each figure, and whether that is more than chance."""
+    for score, label in FIGURES.items():
+        if (found := study.best(score)) is None:
+            continue
+        first, second, sigmas = found
+        text = f"By {label}: {first.name} has {first.scores[score]:.4g}"
+        if second is None:
+            yield f"{text}."
+        elif len(study.z_true) < FEW_GALAXIES / 3 or not np.isfinite(sigmas):
+            yield f"{text}, and {second.name} {second.scores[score]:.4g}. There are too few galaxies to say which is better."
+        else:
+            meaning = "a significant lead" if sigmas > 2 else "so the two cannot be told apart"
+            yield f"{text}, the lowest. Next is {second.name} with {second.scores[score]:.4g}: {sigmas:.1f}σ away, {meaning}."
+
+
+def sky_findings(sky: SkySection) -> dict[str, Finding | None]:
+    return {"position on the sky": sky.check.gradient()} | {
+        name: sky.check.trend(column) for name, column in sky.trends.items()
+    }
+
+
+def doubts(study: Study, findings: dict[str, Finding | None]) -> Iterator[str]:
+    """What to distrust."""
+    count = len(study.z_true)
+    if count < FEW_GALAXIES:
+        yield f"The test set has only {count} galaxies, so every figure is rough, and many bins are blank."
+    yield from study.cautions
+    for name, finding in findings.items():
+        if finding and finding.significant and isinstance(study.sky, SkySection):
+            yield f"The difference {study.sky.label} changes with {name}, by {finding.size:.3g} ({finding.sigmas:.1f}σ). Check the photometry's calibration."
+    for level in (68, 95):
+        share = level / 100
+        limit = max(3 * np.sqrt(share * (1 - share) / count), 0.03)
+        wrong = [
+            f"{e.name} ({e.scores[f'coverage{level}']:.0%})"
+            for e in study.entries
+            if abs(e.scores.get(f"coverage{level}", share) - share) > limit
+        ]
+        if wrong:
+            yield f"The {level}% intervals hold another share of the test galaxies for: {', '.join(wrong)}."
+    for entry in study.entries:
+        if entry.scores["no_estimate"]:
+            yield f"{entry.name} has no estimate for {entry.scores['no_estimate']:,} galaxies. They count as outliers, but not in its rms or NMAD."
+    outside = [np.mean(e.columns["flags"] & Flag.OUTSIDE_COVERAGE > 0) for e in study.entries if "flags" in e.columns]
+    if max(outside, default=0) > 0.05:
+        yield f"{max(outside):.0%} of the test galaxies lie outside the training set's coverage."
+    uncovered = [entry.facts["target"]["uncovered_share"] for entry in study.entries if "target" in entry.facts]
+    if max(uncovered, default=0) > 0.05:
+        yield f"The spectra do not cover {max(uncovered):.0%} of the catalogue. No score speaks for those galaxies."
+    yield (
+        "These scores hold for galaxies like the test set. Spectra that are missing by redshift at fixed colour cannot be "
+        "detected by any photometric check."
+    )

@@ -1,0 +1,97 @@
+# Non-negative least squares for a block of galaxies at once, by principal pivoting on the normal equations.
+
+cdef enum:
+    MAX_BASIS = 16
+
+BASIS_LIMIT = MAX_BASIS
+
+cdef struct Normal:
+    # The matrices are symmetric, and only their lower triangles are kept.
+    float gram[MAX_BASIS][MAX_BASIS][BLOCK]
+    float right[MAX_BASIS][BLOCK]
+    float active[MAX_BASIS][BLOCK]  # 1 or 0. It carries over as the guess for the next problem.
+    float x[MAX_BASIS][BLOCK]
+    float factor[MAX_BASIS][MAX_BASIS][BLOCK]
+    float inverse[MAX_BASIS][BLOCK]
+    float pull[MAX_BASIS][BLOCK]  # right - gram x
+
+
+cdef inline void subtract_products(float* total, const float* a, const float* b) noexcept nogil:
+    cdef Py_ssize_t g
+    for g in range(BLOCK):
+        total[g] -= a[g] * b[g]
+
+
+cdef void solve_active(Normal* n, Py_ssize_t size) noexcept nogil:
+    """Cholesky's method on the active templates. A zero in `inverse` takes a template out."""
+    cdef float total[BLOCK]
+    cdef Py_ssize_t i, j, k, g
+    cdef float ridge
+    for i in range(size):
+        for j in range(i + 1):
+            memcpy(total, n.gram[i][j], sizeof(total))
+            for k in range(j):
+                subtract_products(total, n.factor[i][k], n.factor[j][k])
+            if j < i:
+                for g in range(BLOCK):
+                    n.factor[i][j][g] = total[g] * n.inverse[j][g]
+            else:
+                for g in range(BLOCK):
+                    ridge = <f32>4e-6 * n.gram[i][i][g] + <f32>1e-25  # for more templates than bands
+                    n.inverse[i][g] = n.active[i][g] / sqrtf(greater(total[g], 0) + ridge)
+        memcpy(total, n.right[i], sizeof(total))
+        for k in range(i):
+            subtract_products(total, n.factor[i][k], n.x[k])
+        for g in range(BLOCK):
+            n.x[i][g] = total[g] * n.inverse[i][g]
+    for i in range(size - 1, -1, -1):
+        memcpy(total, n.x[i], sizeof(total))
+        for k in range(i + 1, size):
+            subtract_products(total, n.factor[k][i], n.x[k])
+        for g in range(BLOCK):
+            n.x[i][g] = total[g] * n.inverse[i][g]
+
+
+cdef void find_pulls(Normal* n, Py_ssize_t size) noexcept nogil:
+    cdef float total[BLOCK]
+    cdef Py_ssize_t i, k
+    for i in range(size):
+        memcpy(total, n.right[i], sizeof(total))
+        for k in range(size):
+            subtract_products(total, n.gram[max(i, k)][min(i, k)], n.x[k])
+        memcpy(n.pull[i], total, sizeof(total))
+
+
+cdef void solve_non_negative(Normal* n, Py_ssize_t size, float* gain, float* leader) noexcept nogil:
+    """Gives the fall in chi^2, and the template that does most. A galaxy that has settled stays as it is."""
+    cdef int32_t changed[BLOCK]
+    cdef float most[BLOCK]
+    cdef Py_ssize_t attempt, i, g
+    cdef int32_t wrong, unsettled, several
+    for attempt in range(8 * size + 8):
+        solve_active(n, size)
+        find_pulls(n, size)
+        # At first every wrong choice is reversed. After that only one is, which cannot go round in circles.
+        several, unsettled = attempt < 2, 0
+        for g in range(BLOCK):
+            changed[g] = 0
+        for i in range(size):
+            for g in range(BLOCK):
+                wrong = (n.x[i][g] < 0) | ((n.active[i][g] == 0) & (n.pull[i][g] > <f32>2e-5 * fabsf(n.right[i][g])))
+                wrong = wrong & (several | (changed[g] == 0))
+                n.active[i][g] = fabsf(n.active[i][g] - <f32>wrong)
+                changed[g] |= wrong
+                unsettled |= wrong
+        if not unsettled:
+            break
+    for i in range(size):
+        for g in range(BLOCK):
+            n.x[i][g] = greater(n.x[i][g], 0)
+    find_pulls(n, size)
+    for g in range(BLOCK):
+        gain[g], leader[g], most[g] = 0, 0, 0
+    for i in range(size):
+        for g in range(BLOCK):
+            gain[g] += n.x[i][g] * (n.right[i][g] + n.pull[i][g])
+            leader[g] = greater(leader[g], <f32>i if n.x[i][g] * n.right[i][g] > most[g] else <f32>0)
+            most[g] = greater(n.x[i][g] * n.right[i][g], most[g])

@@ -1,0 +1,240 @@
+"""The template engine: settings in, a `Fit` out. presets.py holds the named settings."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..catalog.bands import match_name
+from ..catalog.photometry import MAG_PER_LOG, Photometry
+from ..catalog.rows import PIECE_ROWS
+from ..catalog.sample import Sample
+from ..core import kernels
+from ..errors import CubanzError, listed
+from ..outputs import PathName
+from ..parallel import Pool
+from ..parts import require
+from ..reporting import log
+from ..results import DESCRIPTIONS, Flag
+from ..sed import priors
+from ..sed.filters import SDSS_TO_AB, implied_filters, load_filters, mean_wavelength, survey_of
+from ..sed.grid import Telescope, Templates, normalised
+from ..sed.libraries import load_library
+from ..sed.physics import template_error
+from ..tiles import BLOCK
+from .features import ASSUMED_ERROR, SAMPLE_ROWS, typical_noise
+from .fitting import EXTRA_COLUMNS, NODE_LIMIT, Fit, Noise, reference_magnitudes
+from .redshift import FEWEST_SPECTRA, Lesson, RedshiftEstimator
+from .settings import setting
+from .splitting import held_out_count
+from .target import read_target
+from .tuning import Tutor, consistent_prior
+
+GRID_LIMIT = 50_000_000  # redshifts × templates × bands
+TEMPLATE_LIMIT = 20_000
+PIECE_VALUES = 1_300_000  # of p(z), held at once
+PRIOR_WAVELENGTH = 8000  # Benítez measured his prior in F814W
+
+
+@dataclass(frozen=True)
+class Settings:
+    """docs/templates.md describes these."""
+
+    templates: str = "cww"
+    interpolate: int = setting(0, 0, 100)
+    interpolate_in_log: bool = False
+    combine: bool = False
+    z_min: float = setting(0.0, 0, 20)
+    z_max: float = setting(1.5, 0.01, 20)
+    z_step: float = setting(0.01, 1e-4, 1)
+    log_grid: bool = False
+    madau: bool = True
+    max_ebv: float = setting(0.0, 0, 5)
+    ebv_step: float = setting(0.1, 1e-3, 5)
+    age_limit: bool = True
+    filter_cut: float = setting(0.0, 0, 0.5)
+    use_errors: bool = True
+    error_floor: float = setting(0.03, 0, 2)
+    template_error: float = setting(0.0, 0, 1)
+    prior: str = setting("flat", choices=("flat", "benitez", "self-consistent"))
+    prior_band: str = ""
+    marginalise: bool = True
+    smoothing: float = setting(0.0, 0, 1)
+    best: str = setting("chi2", choices=("chi2", "peak"))
+    refine: bool = False
+    learn: bool = True
+    zero_points: bool = False
+    repair: int = setting(0, 0, 20)
+    repair_bins: int = setting(1, 1, 20)
+    keep_originals: bool = False
+    pliantness: float = setting(2.0, 1e-3, 1e3)
+    rho: float = setting(0.05, 1e-4, 1e3)
+    learn_prior: bool = False
+
+    def __post_init__(self) -> None:
+        if not 3 <= self._nodes() <= NODE_LIMIT:
+            raise CubanzError(
+                f"z_min, z_max and z_step give {max(self._nodes(), 0):,} redshifts. The grid must have 3 to {NODE_LIMIT:,}."
+            )
+        if self.combine and self.repair:
+            raise CubanzError("Repair works on single templates. Set repair=0, or combine=false.")
+
+    def _nodes(self) -> int:
+        span = np.log((1 + self.z_max) / (1 + self.z_min)) if self.log_grid else self.z_max - self.z_min
+        return int(np.ceil(span / self.z_step - 1e-6)) + 1
+
+    def redshifts(self) -> np.ndarray:
+        steps = self.z_step * np.arange(self._nodes())
+        return (1 + self.z_min) * np.exp(steps) - 1 if self.log_grid else self.z_min + steps
+
+
+class TemplateFitter(RedshiftEstimator):
+    """A subclass is a preset: its `method`, its PRESET settings, and the EXTRAS among its columns."""
+
+    Settings = Settings
+    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": Fit}
+    FLAGS = RedshiftEstimator.FLAGS | Flag.GRID_EDGE | Flag.POOR_FIT
+    EXTRAS: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        cls.COLUMNS = DESCRIPTIONS | {name: EXTRA_COLUMNS[name] for name in ("chi2", "template", *cls.EXTRAS)}
+
+    @property
+    def piece_rows(self) -> int:
+        return min(PIECE_VALUES // len(self.learnt.parts["state"].z) // BLOCK * BLOCK, PIECE_ROWS)
+
+    def _check(self, parts: dict[str, Any]) -> None:
+        require(parts["state"].columns == ("chi2", "template", *self.EXTRAS), "its columns are not its method's")
+        super()._check(parts)
+
+    def fit(
+        self,
+        catalog: Any,
+        *,
+        filters: PathName | None = None,
+        weights: Any = None,
+        target: Any = None,
+        target_where: str | None = None,
+        threads: int | None = None,
+        **columns: Any,
+    ) -> Self:
+        """Takes the catalogue's bands, and learns from its redshifts if it has some."""
+        sample, settings = self._sample(catalog, weights, columns), self.settings
+        named = implied_filters(sample.origin) if filters is None else str(filters)
+        spectra, aim = sample.trainable() if settings.learn else 0, read_target(target, target_where, sample)
+        galaxies = aim if aim is not None and spectra < FEWEST_SPECTRA else sample.photometry
+        rows = np.flatnonzero((galaxies.flux > 0).sum(axis=0) >= 2)
+        some = galaxies.take(np.random.default_rng(self.seed).permutation(rows)[:SAMPLE_ROWS])
+        fit, telescope, templates, band = self._build(sample, named, some)
+
+        def learn(lesson: Lesson) -> Fit:
+            return Tutor(fit, telescope, templates, lesson.training, lesson.held_out, lesson.pool).teach(settings, band)
+
+        if spectra >= FEWEST_SPECTRA:
+            with Pool(threads) as pool:  # there is little to fit, so more spectra can judge it
+                parts = self._taught(
+                    sample, aim, learn, pool, lambda count: max(held_out_count(count), min(count // 2, 2000))
+                )
+        else:
+            why = (
+                f"there are {spectra} usable spectra, and learning needs {FEWEST_SPECTRA}"
+                if settings.learn
+                else "learn=false"
+            )
+            log.info("Nothing is learnt from redshifts (%s), so the intervals are not calibrated.", why)
+            parts = dict.fromkeys(self.PARTS) | {"spectra": 0, "held_out": {}, "state": fit}
+        origin = replace(sample.origin, survey=sample.origin.survey or survey_of(named))
+        return self._adopt(parts | {"origin": origin, "state": _with_prior_noted(parts["state"], some)})
+
+    def _build(self, sample: Sample, filters: str, some: Photometry) -> tuple[Fit, Telescope, Templates, int]:
+        """The model before any learning; what made it; and the prior's band."""
+        settings, bands, z = self.settings, sample.photometry.bands, self.settings.redshifts()
+        curves, library = load_filters(filters, bands, settings.filter_cut), load_library(settings.templates)
+        excesses = np.arange(0, settings.max_ebv + 1e-9, settings.ebv_step)
+        _require_size(
+            len(z), ((len(library) - 1) * (settings.interpolate + 1) + 1) * len(excesses), len(bands), settings.combine
+        )
+        telescope = Telescope(curves, z, settings.madau)
+        templates = telescope.binned(library).interpolated(settings.interpolate, settings.interpolate_in_log)
+        templates = templates.reddened(excesses, telescope.rest)
+        models = telescope.models(templates, settings.age_limit)
+        if not models.any():
+            raise CubanzError(
+                "No template is younger than the universe and has light in these bands. See z_min and age_limit."
+            )
+        spacing = f"steps of {settings.z_step:g}" + " in ln(1+z)" * settings.log_grid
+        facts = {"filters": filters, "redshift_grid": f"{z[0]:.3g} to {z[-1]:.3g} in {spacing}"}
+        log.info(
+            "Redshift grid: %s. %s templates, through the filters %s.",
+            facts["redshift_grid"],
+            f"{len(templates.names):,}",
+            filters,
+        )
+        if sample.origin.survey == "SDSS":
+            models = normalised(models * np.exp([SDSS_TO_AB.get(band, 0) / MAG_PER_LOG for band in bands]))
+            facts["sdss_to_ab"] = ", ".join(f"{band} {offset:+}" for band, offset in SDSS_TO_AB.items())
+            log.info("SDSS magnitudes are put on the AB system with %s.", facts["sdss_to_ab"])
+        floor = settings.error_floor if some.has_errors else np.hypot(settings.error_floor, ASSUMED_ERROR)
+        share, wavelengths = (
+            np.full(len(bands), floor / MAG_PER_LOG, np.float32),
+            np.array([mean_wavelength(c) for c in curves]),
+        )
+        model_error = settings.template_error * template_error(wavelengths / (1 + z[:, None]))
+        fit = Fit(
+            z=z.astype(np.float32),
+            names=templates.names,
+            models=models,
+            noise=Noise(share, 0 * share, typical_noise(some)),
+            prior=None,
+            model_error=model_error.astype(np.float32) if settings.template_error else None,
+            smoothing=settings.smoothing,
+            combine=settings.combine,
+            posterior=settings.best == "peak",
+            refine=settings.refine,
+            widening=1.0,
+            columns=("chi2", "template", *self.EXTRAS),
+            facts=facts,
+        )
+        band = _prior_band(settings.prior_band, bands, wavelengths)
+        if settings.prior == "benitez":
+            fit = replace(
+                fit, prior=priors.benitez(z, priors.galaxy_kinds(library), settings.interpolate, fit.allowed, band)
+            )
+        elif settings.prior == "self-consistent" and len(some) >= FEWEST_SPECTRA:
+            fit = replace(fit, prior=consistent_prior(fit, some))
+        elif settings.marginalise:
+            fit = replace(fit, prior=priors.Prior.of("flat", np.ones((1, *fit.allowed.shape)), fit.allowed))
+        if settings.prior == "self-consistent" and len(some) < FEWEST_SPECTRA:
+            log.warning("%d galaxies are too few for a self-consistent prior, so it is flat.", len(some))
+        return fit, telescope, templates, band
+
+
+def _require_size(redshifts: int, templates: int, bands: int, combine: bool) -> None:
+    if templates > (most := kernels.BASIS_LIMIT if combine else TEMPLATE_LIMIT):
+        raise CubanzError(
+            f"{templates:,} templates are over the limit of {most:,}{' for combinations' * combine}. Use fewer."
+        )
+    if redshifts * templates * bands > GRID_LIMIT:
+        raise CubanzError(
+            f"{redshifts:,} redshifts × {templates:,} templates × {bands} bands are over the limit of {GRID_LIMIT:,} "
+            "model fluxes. Use fewer templates, or a larger z_step."
+        )
+
+
+def _prior_band(name: str, bands: tuple[str, ...], wavelengths: np.ndarray) -> int:
+    if not name:
+        return int(np.abs(wavelengths - PRIOR_WAVELENGTH).argmin())
+    if (found := match_name(name, bands)) is None:
+        raise CubanzError(f"The setting prior_band is {name}, but the bands are {listed(bands)}.")
+    return bands.index(found)
+
+
+def _with_prior_noted(fit: Fit, some: Photometry) -> Fit:
+    prior = fit.prior
+    if prior is None or len(prior.table) == 1:
+        return fit
+    note = f"{some.bands[prior.band]}, held between {prior.brightest:.1f} and {prior.brightest + prior.step * (len(prior.table) - 1):.1f}"
+    if len(some):
+        note += f"; {np.isin(prior.bins(reference_magnitudes(some, prior.band)), (0, len(prior.table) - 1)).mean():.0%} of these galaxies are at a limit"
+    log.info("The %s prior's magnitude is %s.", prior.kind, note)
+    return replace(fit, facts=fit.facts | {"prior_magnitude": note})

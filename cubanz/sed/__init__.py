@@ -1,0 +1,1 @@
+"""Templates, filters, dust, absorption and priors, turned into a grid of model fluxes. Wavelengths are in Å."""

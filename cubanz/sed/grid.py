@@ -1,0 +1,114 @@
+"""Synthetic photometry: spectra, shifted to each redshift and seen through each filter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..errors import CubanzError, listed
+from .curves import Curve
+from .physics import LYMAN_LINES, age_of_universe, calzetti, madau
+
+STEP = 1e-3  # in ln(wavelength)
+UNCOVERED = 0.01  # the share of a filter that may lie outside a spectrum
+FAINTEST = 1e-8  # of a model's brightest band; any less is zero
+
+
+@dataclass(frozen=True)
+class Templates:
+    """Energy in each bin of rest wavelength, with a row for each template."""
+
+    names: tuple[str, ...]
+    energy: np.ndarray
+    ages: np.ndarray
+
+    def interpolated(self, count: int, in_log: bool) -> Self:
+        """With `count` more between each pair of neighbours."""
+        low, share = between(len(self.names), count)
+        high, share = np.minimum(low + 1, len(self.names) - 1), share[:, None]
+        a, b = self.energy[low], self.energy[high]
+        names = [self.names[k] + (f"+{s:.2f}" if s else "") for k, s in zip(low, share[:, 0], strict=True)]
+        ages = np.where(share[:, 0] > 0, np.maximum(self.ages[low], self.ages[high]), self.ages[low])
+        return type(self)(tuple(names), a ** (1 - share) * b**share if in_log else a + share * (b - a), ages)
+
+    def reddened(self, excesses: np.ndarray, rest: np.ndarray) -> Self:
+        """Every template at each E(B-V) in turn."""
+        names = tuple(name + (f" E(B-V)={excess:.3g}" if excess else "") for excess in excesses for name in self.names)
+        energy = np.vstack([self.energy * 10 ** (-0.4 * excess * calzetti(rest)) for excess in excesses])
+        return replace(self, names=names, energy=energy, ages=np.tile(self.ages, len(excesses)))
+
+
+def between(templates: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each interpolated template, the original before it and its share of the way to the next."""
+    low, step = np.divmod(np.arange((templates - 1) * (count + 1) + 1), count + 1)
+    return low, step / (count + 1)
+
+
+class Telescope:
+    """Some filters, and the redshifts at which spectra are to be seen through them."""
+
+    def __init__(self, filters: Sequence[Curve], z: np.ndarray, absorption: bool) -> None:
+        self.filters, self.z = filters, z
+        bluest = min(curve.wavelength[0] for curve in filters) / (1 + z[-1])
+        reddest = max(curve.wavelength[-1] for curve in filters) / (1 + z[0])
+        self.edges = np.exp(np.arange(np.log(bluest) - STEP, np.log(reddest) + 2 * STEP, STEP))
+        self.rest = np.sqrt(self.edges[1:] * self.edges[:-1])
+        forest = self.rest[self.rest < max(LYMAN_LINES)] if absorption else self.rest[:0]
+        self._transmission = madau(forest, z)
+        self._responses = [self._response(curve) for curve in filters]
+
+    def _response(self, curve: Curve) -> tuple[slice, np.ndarray]:
+        """The bins that a filter ever sees, and the F_ν that unit energy in each gives at each redshift."""
+        first, stop = np.searchsorted(self.edges, curve.wavelength[[0, -1]] / (1 + self.z[[-1, 0]]))
+        bins = slice(max(first - 1, 0), stop)
+        observed = np.outer(1 + self.z, self.rest[bins])
+        response = np.interp(observed, curve.wavelength, curve.value, left=0, right=0)
+        if not response.any(axis=1).all():
+            raise CubanzError(
+                f"The filter of {curve.name} is narrower than the {STEP:.1%} in wavelength that can be resolved."
+            )
+        response *= observed / response.sum(axis=1, keepdims=True)
+        forest = self._transmission[:, bins]
+        response[:, : forest.shape[1]] *= forest
+        return bins, response
+
+    def binned(self, library: Sequence[Curve]) -> Templates:
+        self._require_covered(library)
+        energy = np.array([curve.binned(self.edges) for curve in library])
+        return Templates(tuple(curve.name for curve in library), energy, np.array([curve.age for curve in library]))
+
+    def _require_covered(self, library: Sequence[Curve]) -> None:
+        """A spectrum that reaches Lyman α is taken as dark beyond its blue end."""
+        for band in self.filters:
+            share = np.cumsum(np.gradient(band.wavelength) * band.value)
+            blue, red = np.interp([UNCOVERED, 1 - UNCOVERED], share / share[-1], band.wavelength)
+            short = [c for c in library if c.wavelength[-1] * (1 + self.z[0]) < red]
+            late = [c for c in library if c.wavelength[0] > max(blue / (1 + self.z[-1]), max(LYMAN_LINES))]
+            if short or late:
+                remedy = (
+                    f"z_min={red / min(c.wavelength[-1] for c in short) - 0.995:.2f}"
+                    if short
+                    else f"z_max={blue / max(c.wavelength[0] for c in late) - 1.005:.2f}"
+                )
+                raise CubanzError(
+                    f"The templates {listed((c.name for c in short or late), 5)} do not cover the band {band.name} at every "
+                    f"redshift of the grid. Leave the band out with --bands, choose other templates, or --set {remedy}."
+                )
+
+    def fluxes(self, energy: np.ndarray) -> np.ndarray:
+        """F_ν with shape (redshifts, spectra, bands), to a factor that is the same in every band."""
+        return np.stack([response @ energy[:, bins].T for bins, response in self._responses], axis=2)
+
+    def models(self, spectra: Templates, age_limit: bool) -> np.ndarray:
+        fluxes = self.fluxes(spectra.energy)
+        if age_limit and spectra.ages.any():
+            fluxes[spectra.ages > age_of_universe(self.z)[:, None]] = 0
+        return normalised(fluxes)
+
+
+def normalised(fluxes: np.ndarray) -> np.ndarray:
+    """As the kernel takes them."""
+    peak = fluxes.max(axis=2, keepdims=True)
+    scaled = fluxes / np.where(peak > 0, peak, 1)
+    return np.where(scaled > FAINTEST, scaled, 0).astype(np.float32)

@@ -1,0 +1,35 @@
+"""What happens to light on its way."""
+
+import numpy as np
+
+LYMAN_LIMIT = 912
+LYMAN_LINES = {1216: 3.6e-3, 1026: 1.7e-3, 973: 1.2e-3, 950: 9.3e-4}
+
+
+def madau(rest: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """The mean transmission of the intergalactic medium (Madau 1995), with shape (redshifts, wavelengths)."""
+    e = 1 + z[:, None]
+    depth = sum(strength * (rest * e / line) ** 3.46 * (rest < line) for line, strength in LYMAN_LINES.items())
+    x = np.clip(rest * e / LYMAN_LIMIT, 1, e)
+    continuum = 0.25 * x**3 * (e**0.46 - x**0.46) + 9.4 * x**1.5 * (e**0.18 - x**0.18)
+    continuum -= 0.7 * x**3 * (x**-1.32 - e**-1.32) + 0.023 * (e**1.68 - x**1.68)
+    return np.exp(-depth - np.maximum(continuum, 0))
+
+
+def calzetti(rest: np.ndarray) -> np.ndarray:
+    """Magnitudes of attenuation for each unit of E(B-V) (Calzetti et al. 2000)."""
+    x = 1e4 / np.maximum(rest, LYMAN_LIMIT)
+    curve = np.where(rest < 6300, -2.156 + 1.509 * x - 0.198 * x**2 + 0.011 * x**3, -1.857 + 1.040 * x)
+    return np.maximum(2.659 * curve + 4.05, 0)
+
+
+def age_of_universe(z: np.ndarray) -> np.ndarray:
+    """In Gyr, for a flat universe with H0 = 70 and Ωm = 0.3."""
+    from astropy.cosmology import FlatLambdaCDM
+
+    return FlatLambdaCDM(H0=70, Om0=0.3).age(z).to_value("Gyr")
+
+
+def template_error(rest: np.ndarray) -> np.ndarray:
+    """How much worse templates are than at 5500 Å: about 3.5 times at 1500 Å and at 2 µm."""
+    return 1 + 8 * np.log10(rest / 5500) ** 2

@@ -1,0 +1,233 @@
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import speclite.filters
+from astropy.io import fits
+from astropy.table import Table
+from sky import assert_same, galaxies, renamed
+
+import cubanz
+from cubanz import CubanzError, Flag
+from cubanz.sed.curves import Curve
+from cubanz.sed.filters import load_filters
+from cubanz.sed.grid import Telescope
+from cubanz.sed.libraries import load_library
+from cubanz.sed.physics import calzetti, madau
+from cubanz.sed.priors import galaxy_kinds
+
+SDSS = speclite.filters.load_filters("sdss2010-*")
+
+
+def speclite_magnitudes(curve, z):
+    wavelength = np.geomspace(2000, 12000, 4000)
+    return np.array(
+        list(SDSS.get_ab_magnitudes(np.interp(wavelength / (1 + z), curve.wavelength, curve.value), wavelength)[0])
+    )
+
+
+def synthetic(library, rows, seed=0, error=0.02, tilt=0.0):
+    """Galaxies made by speclite, not by our own grid. `tilt` bends their spectra away from the templates."""
+    rng, redshifts = np.random.default_rng(seed), np.linspace(0.08, 0.72, 17)
+    curves = [
+        Curve(c.name, c.wavelength, c.value * (1 + tilt * np.sin(9 * np.log(c.wavelength))))
+        for c in load_library(library)[:3]
+    ]
+    known = np.array([[speclite_magnitudes(curve, z) for z in redshifts] for curve in curves])
+    kind, node = rng.integers(len(curves), size=rows), rng.integers(len(redshifts), size=rows)
+    colours = known[kind, node] - known[kind, node, 2:3] + rng.normal(0, error, (rows, 5))
+    table = Table(colours + rng.uniform(19, 22, (rows, 1)), names=[f"mag_{band}" for band in "ugriz"])
+    table.update({f"mag_err_{band}": np.full(rows, error) for band in "ugriz"} | {"redshift": redshifts[node]})
+    return table
+
+
+@pytest.mark.parametrize("library", ["cww", "cwwsb4:6", "poggianti:3"])
+def test_synthetic_colours_agree_with_speclite(library):
+    z, curves = np.array([0.0, 0.37, 1.1]), load_library(library)
+    telescope = Telescope(load_filters("sdss", "ugriz"), z, absorption=False)
+    ours = -2.5 * np.log10(telescope.models(telescope.binned(curves), age_limit=False))
+    theirs = np.array([[speclite_magnitudes(curve, shift) for curve in curves] for shift in z])
+    np.testing.assert_allclose(np.diff(ours), np.diff(theirs), atol=0.004)
+
+
+def test_physics():
+    # At z = 3, just short of Lyman alpha the depth is 0.0036 × 4^3.46; and k(V) is R_V = 4.05.
+    np.testing.assert_allclose(madau(np.array([1300, 1215.99]), np.array([3.0]))[0], [1, np.exp(-0.436)], atol=1e-3)
+    assert madau(np.array([700.0]), np.array([3.0])) < 0.05
+    np.testing.assert_allclose(calzetti(np.array([5500, 1500.0])), [4.05, 10.33], atol=0.01)
+    assert list(galaxy_kinds(load_library("cwwsb4"))) == [0, 1, 1, 2, 2, 2, 2, 2]
+
+
+PRESETS = {
+    "hyperz-cww": "cww",
+    "sdss-lrg": "lrg",
+    "bpz": "cwwsb4",
+    "lephare": "poggianti",
+    "zebra": "cwwsb4",
+    "deep-field": "lrg",
+}
+EXTRAS = {"hyperz-cww": ["z_lo_chi2", "z_hi_chi2"], "bpz": ["z_ml", "z_lo90", "z_hi90"], "lephare": ["prob"]}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_presets_recover_redshifts(preset, notes):
+    table = synthetic(PRESETS[preset], 200)
+    table["mag_u"][::9] = np.nan
+    model = cubanz.create(preset, learn=False).fit(table, filters="sdss")
+    result = model.predict(table)
+    assert "Redshift grid: 0 to" in notes.text and result.colnames[10:] == ["chi2", "template", *EXTRAS.get(preset, [])]
+    assert np.median(np.abs(result["z_phot"] - table["redshift"])) < (0.04 if preset == "deep-field" else 0.02)
+    assert np.mean(result["flags"] & (Flag.POOR_FIT | Flag.GRID_EDGE) > 0) < 0.03
+    rows = np.random.default_rng(0).integers(200, size=70)
+    assert result[rows].as_array().tobytes() == model.predict(table[rows]).as_array().tobytes()
+    assert len(model.predict(table[:0])) == len(model.predict_pdf(table[:0])) == 0
+
+
+def test_flags_and_non_detections():
+    table = synthetic("cww:1", 300)
+    model = cubanz.create("hyperz-cww", learn=False, z_max=0.5).fit(table[:0], filters="sdss")
+    assert np.mean(model.predict(table[np.abs(table["redshift"] - 0.562) < 0.01])["flags"] & Flag.GRID_EDGE > 0) > 0.8
+    rows = table[[np.abs(table["redshift"] - 0.3).argmin()] * 5]
+    rows["mag_r"][1] += 1
+    rows["mag_u"][2:4], rows["mag_err_u"][2:4] = 99, rows["mag_u"][0] + [-2, 4]
+    for band in "ugr":
+        rows[f"mag_{band}"][4] = -99
+    result = model.predict(rows)
+    assert list(result["flags"] & ~16) == [0, 32, 8, 40, 5] and list(result["template"][[0, 4]]) == ["E", ""]
+    assert abs(result["z_phot"][2] - result["z_phot"][0]) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("preset", "step", "change"),
+    [
+        ("lephare", "zero_points", {}),
+        ("sdss-lrg", "template_repair", {"tilt": 0.25}),
+        ("zebra", "template_repair", {"tilt": 0.25}),
+        ("bpz", "redshift_prior", {"error": 0.2}),
+    ],
+)
+def test_learning_helps_and_calibrates(preset, step, change):
+    train, test = (synthetic(PRESETS[preset], 1500, seed, **{"error": 0.04} | change) for seed in (1, 2))
+    for table in (train, test) if preset == "lephare" else ():
+        table["mag_g"] += 0.2
+    plain, taught = (
+        cubanz.create(preset, learn=learn).fit(train, filters="sdss", threads=1) for learn in (False, True)
+    )
+    assert taught.info()[step].startswith("kept") and step not in plain.info()
+    assert (
+        taught.evaluate(test)["crps"] < 0.9 * plain.evaluate(test)["crps"]
+        and 0.61 < taught.evaluate(test)["coverage68"] < 0.75
+    )
+    assert cubanz.create(preset).fit(train, filters="sdss", threads=3).hash == taught.hash
+
+
+def test_a_step_that_does_not_help_is_not_kept_and_missing_errors_are_learnt():
+    table = synthetic("poggianti", 1500)
+    assert (
+        cubanz.create("lephare", filter_cut=0)
+        .fit(synthetic("poggianti", 1500, error=0.05), filters="sdss")
+        .info()["zero_points"]
+        .startswith("not kept")
+    )
+    table["mag_u"] += np.random.default_rng(1).normal(0, 0.6, 1500)
+    model = cubanz.create("lephare", use_errors=False).fit(table, filters="sdss")
+    assert model.info()["band_scatter"].startswith("kept") and model.evaluate(table)["nmad"] < 0.02
+
+
+def test_own_filters_and_templates_are_saved_in_the_model(run):
+    table = synthetic("cww", 50)
+    table.write("a.fits")
+    for folder in ("curves", "lib/spectra"):
+        Path(folder).mkdir(parents=True)
+    for curve in load_filters("sdss", "ugriz"):
+        np.savetxt(f"curves/{curve.name.upper()}.res", np.c_[curve.wavelength, curve.value][::-1], header="A response")
+    for curve in load_library("cww"):
+        np.savetxt(f"lib/spectra/{curve.name}.sed", np.c_[curve.wavelength / 10, curve.value])
+    Path("lib/spectra/all.param").write_text(
+        "# list\n" + "".join(f"1 spectra/{c.name}.sed 10 0 1\n" for c in load_library("cww"))
+    )
+    run(
+        *"train a.fits -o m.cubanz --method hyperz-cww --filters curves --set templates=lib/spectra/all.param --set learn=no".split()
+    )
+    Path("lib").rename("gone")
+    run("predict", "m.cubanz", "a.fits", "-o", "o.fits", "--pdf", "p.hdf5")
+    assert_same(
+        Table.read("o.fits"),
+        cubanz.create("hyperz-cww", learn=False).fit(table, filters="sdss").predict(table),
+        tolerance=1e-4,
+    )
+    with h5py.File("p.hdf5") as file:
+        assert (
+            file["meta/pdf_name"][0] == b"interp"
+            and file["meta/xvals"].shape == (1, 151)
+            and file["data/yvals"].shape == (50, 151)
+        )
+
+
+def test_dust_and_the_age_limit(tmp_path):
+    wavelength, (old, _, _, young) = np.geomspace(100, 22000, 3000), load_library("cww")
+    rows = Table(
+        {
+            "name": ["old", "young"],
+            "age_gyr": [11, 1.0],
+            "flux": [np.interp(wavelength, c.wavelength, c.value) for c in (old, young)],
+        }
+    )
+    fits.HDUList(
+        [fits.PrimaryHDU(), fits.BinTableHDU(rows, name="TEMPLATES"), fits.ImageHDU(wavelength, name="WAVELENGTH")]
+    ).writeto(tmp_path / "g.fits")
+    table = synthetic("cww:1", 100)
+    limited, free = (
+        cubanz.create("hyperz-bc", templates=tmp_path / "g.fits", learn=False, age_limit=limit)
+        .fit(table, filters="sdss")
+        .predict(table)
+        for limit in (True, False)
+    )
+    assert limited["z_phot"][limited["template"] == "old_11Gyr"].max() == pytest.approx(0.2) and set(
+        free["template"]
+    ) == {"old_11Gyr"}
+    dusty = Curve("", young.wavelength, young.value * 10 ** (-0.4 * 0.3 * calzetti(young.wavelength)))
+    magnitudes = speclite_magnitudes(dusty, 0.4)
+    one = {f"mag_{band}": [20 + m - magnitudes[2]] for band, m in zip("ugriz", magnitudes, strict=True)}
+    row = cubanz.create("hyperz-cww", max_ebv=0.5).fit(one, filters="sdss").predict(one)[0]
+    assert (row["template"], row["z_phot"]) == ("Im E(B-V)=0.3", pytest.approx(0.4))
+
+
+def test_filters_come_from_the_columns_only_where_those_tell():
+    table = galaxies(30)
+    assert (
+        cubanz.create("bpz").fit(renamed(table, "mag_{band}_lsst", "mag_err_{band}_lsst")).info()["filters"] == "lsst"
+    )
+    archive = cubanz.create("bpz", learn=False).fit(renamed(table, "dered_{band}", "err_{band}")).info()
+    assert archive["sdss_to_ab"] == "u -0.04, z +0.02" and archive["prior_magnitude"].startswith("i, held between 20.0")
+    with pytest.raises(CubanzError, match="do not say which.*--filters"):
+        cubanz.create("bpz").fit(table)
+    with pytest.raises(CubanzError, match="SDSS photometry, but"):
+        cubanz.create("bpz").fit(table, filters="sdss").predict(renamed(table, "MAG_AUTO_{band}", "MAGERR_AUTO_{band}"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "filters", "bands", "message"),
+    [
+        ({}, "sdds", "gri", "Did you mean sdss"),
+        ({}, "hsc", "ugr", "no curve for the band u"),
+        ({}, "sdss,2mass", ["g", "r", "Ks"], "do not cover the band Ks.*z_min=0.0"),
+        ({"templates": "nothing.list"}, "sdss", "gri", "no file and no set"),
+        ({"z_step": 1e-4}, "sdss", "gri", "3 to 4,000"),
+        ({"z_min": 2}, "sdss", "gri", "3 to 4,000"),
+        ({"interpolate": 100, "max_ebv": 5, "z_step": 0.001}, "sdss", "gri", "over the limit"),
+        ({"combine": True, "interpolate": 9}, "sdss", "gri", "limit of 16 for combinations"),
+        ({"prior_band": "q"}, "sdss", "gri", "prior_band is q"),
+    ],
+)
+def test_mistakes(settings, filters, bands, message):
+    with pytest.raises(CubanzError, match=message):
+        cubanz.create("hyperz-cww", **settings).fit(galaxies(5, 0, bands), filters=filters)
+
+
+def test_too_few_spectra_point_to_deep_field(notes):
+    with pytest.raises(CubanzError, match="deep-field"):
+        cubanz.CuBANz().fit(galaxies(10))
+    cubanz.ANNz(iterations=3).fit(galaxies(100))
+    assert "deep-field" in notes.text

@@ -80,7 +80,7 @@ def star_galaxy() -> Iterator[list[str]]:
 
 def speed() -> Iterator[list[str]]:
     train, large = common.catalogue("stripe82_train"), common.enlarged(common.catalogue("stripe82_test"), ROWS)
-    gpz, trees = peers.load_gpz(), peers.lightgbm(train)
+    gpz, trees = peers.load_rail("gpz"), peers.lightgbm(train)
     tree_rate = ROWS / timed(lambda: trees(large), 2)[0]
     yield ["GPz", f"{timed(lambda: gpz(train), 1)[0]:.1f}", "", ""]
     yield ["LightGBM", "", f"{tree_rate:,.0f}", "1"]

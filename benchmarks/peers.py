@@ -4,6 +4,7 @@ import contextlib
 import io
 import tempfile
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any
 
 import common
@@ -43,32 +44,35 @@ def _out_of_the_way() -> Iterator[None]:
         yield
 
 
-def load_gpz() -> Callable[[Any], Predictor]:
-    """RAIL's GPz. Its slow import is kept out of the time of training."""
-    from rail.estimation.algos.gpz import GPzEstimator, GPzInformer
+def load_rail(name: str) -> Callable[[Any], Predictor]:
+    """RAIL's gpz or flexzboost. Its slow import is kept out of the time of training."""
+    module, prefix = import_module(f"rail.estimation.algos.{name}"), {"gpz": "GPz", "flexzboost": "FlexZBoost"}[name]
 
-    def gpz(train: Any) -> Predictor:
+    def fit(train: Any) -> Predictor:
         features = TreeFeatures(train)
         bands = features.magnitudes
+        errors = features.errors or [f"error_{band}" for band in bands]
         options = {
             "bands": bands,
-            "err_bands": features.errors,
+            "err_bands": errors,
             "ref_band": bands[2],
             "mag_limits": dict(zip(bands, features.faint, strict=True)),
-            "replace_error_vals": [0.1] * len(bands),
             "hdf5_groupname": "",
             "zmax": round(1.1 * float(np.percentile(train["redshift"], 99.9)) + 0.05, 1),
-        }
+        } | ({"replace_error_vals": [0.1] * len(bands)} if name == "gpz" else {"include_mag_err": True})
 
         def columns(table: Any) -> dict[str, np.ndarray]:
-            return {name: np.array(table[name], float) for name in (*bands, *features.errors, "redshift")}
+            given = {column: np.array(table[column], float) for column in (*bands, *features.errors, "redshift")}
+            return {column: np.full(len(table), 0.05) for column in errors} | given
 
         def predict(table: Any) -> Any:
             with _out_of_the_way():
-                return GPzEstimator.make_stage(name="estimate", model=model, **options).estimate(columns(table)).data
+                stage = getattr(module, prefix + "Estimator").make_stage(name="estimate", model=model, **options)
+                return stage.estimate(columns(table)).data
 
         with _out_of_the_way():
-            model = GPzInformer.make_stage(name="inform", model="gpz.pkl", **options).inform(columns(train))
+            informer = getattr(module, prefix + "Informer").make_stage(name="inform", model="model.pkl", **options)
+            model = informer.inform(columns(train))
         return predict
 
-    return gpz
+    return fit

@@ -8,7 +8,7 @@ import peers
 from common import timed
 
 import cubanz
-from cubanz.core import LEVEL
+from cubanz.core import LEVEL, kernels
 
 ROWS = 1_000_000
 
@@ -16,7 +16,7 @@ ROWS = 1_000_000
 def measurements() -> Iterator[tuple[str, str, str]]:
     train = common.catalogue("stripe82_train")
     large = common.enlarged(common.catalogue("stripe82_test"), ROWS)
-    gpz = peers.load_gpz()
+    gpz = peers.load_rail("gpz")
     gpz_fit, gpz_predict = timed(lambda: gpz(train), 1)
     yield "fit: GPz", f"{gpz_fit:.1f} s", ""
     fit, model = timed(lambda: cubanz.CuBANz().fit(train, threads=1))
@@ -49,6 +49,26 @@ def measurements() -> Iterator[tuple[str, str, str]]:
     tree_row, own_row = (timed(work, 300)[0] for work in (lambda: trees(row), lambda: model.predict(row, threads=1)))
     yield "predict one row: LightGBM", f"{1e3 * tree_row:.2f} ms", ""
     yield "predict one row: cubanz", f"{1e3 * own_row:.2f} ms", f"{np.round(tree_row / own_row, 2)}× LightGBM's speed"
+    help_time, import_time = (
+        min(common.process(*words, cores=1)[0] for _ in range(5))
+        for words in (("-m", "cubanz", "--help"), ("-c", "import astropy.table"))
+    )
+    yield "cubanz --help", f"{help_time:.2f} s", f"importing astropy.table takes {import_time:.2f} s"
+    ours, blas = dense_rates()
+    yield "dense kernel", f"{ours:.0f} GFLOP/s", f"{ours / blas:.0%} of sgemm's {blas:.0f}"
+
+
+def dense_rates() -> tuple[float, float]:
+    """The kernel on a layer of the default network, and BLAS on matrices large enough to reach its peak."""
+    a, b, c, large = (
+        kernels.aligned(64, 48),
+        kernels.aligned(48, 48),
+        kernels.aligned(64, 48),
+        np.ones((1024, 1024), "f4"),
+    )
+    a[:], b[:], other = 1, 1, large.copy()
+    ours = 2 * 64 * 48 * 48 * 10_000 / timed(lambda: kernels.matmul(a, b, c, 10_000), 10)[0]
+    return ours / 1e9, 2 * 1024**3 / timed(lambda: large @ other, 10)[0] / 1e9
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from .core import kernels
+from .errors import CubanzError
 from .pdfs import Pdfs
 from .tiles import BLOCK, to_planes, to_tiles
 
@@ -21,7 +22,10 @@ def band_matrix(matrix: np.ndarray) -> tuple[np.ndarray, int]:
 
 @lru_cache(maxsize=8)
 def _blur(nodes: bytes, width: float) -> tuple[np.ndarray, int]:
-    """Spreads each node's probability by width × (1 + z), and a tenth of it three times as far. None leaves the grid."""
+    """Spreads each node's probability by width × (1 + z), and a tenth of it three times as far.
+
+    None leaves the grid.
+    """
     z = np.frombuffer(nodes, np.float32).astype(float)
     distance = (z[:, None] - z) / (max(width, 1e-9) * (1 + z))
     kernel, cells = 0.9 * np.exp(-0.5 * distance**2) + 0.1 / 3 * np.exp(-0.5 * (distance / 3) ** 2), np.gradient(z)
@@ -39,7 +43,10 @@ class Grids(Pdfs):
     @classmethod
     def of(cls, z: np.ndarray, densities: np.ndarray) -> Self:
         """From an array of shape (galaxies, nodes), at any scale."""
-        with np.errstate(invalid="ignore"):
+        z, densities = np.asarray(z, float), np.asarray(densities, float)
+        if z.ndim != 1 or len(z) < 2 or densities.shape[1:] != z.shape or not (np.diff(z) > 0).all():
+            raise CubanzError("Grids take two or more rising redshifts, and an array of shape (galaxies, redshifts).")
+        with np.errstate(invalid="ignore", divide="ignore"):
             planes = densities.T / np.trapezoid(densities, z)
         return cls(np.ascontiguousarray(z, np.float32), to_tiles(planes), len(densities))
 

@@ -137,6 +137,8 @@ class Mixtures(Pdfs):
     def __init__(self, batch: np.ndarray) -> None:
         self.batch = np.ascontiguousarray(batch, np.float32)
         self.ancillary = {}
+        if self.batch.ndim != 3 or len(self.batch) != 3 or not self.batch.shape[1]:
+            raise CubanzError(f"Mixtures take an array of shape (3, parts, galaxies), not {self.batch.shape}.")
 
     @property
     def weights(self) -> np.ndarray:

@@ -125,7 +125,8 @@ def _folder_jobs(
     """A `pdf` that ends in .hdf5 is the ending of each p(z) file's name. Any other is a folder for them."""
     if out.suffix.lower() in WRITERS and not out.is_dir():
         raise CubanzError(
-            f"Several files give a folder of results, but {out.name} is a file's name. Give -o a folder, and see --format."
+            f"Several files give a folder of results, but {out.name} is a file's name. Give -o "
+            "a folder, and see --format."
         )
     beside = pdf is None or pdf.suffix.lower() in (".hdf5", ".h5")
     pdf_folder, ending = (out, pdf.name if pdf else "") if beside or pdf is None else (pdf, "pdf.hdf5")
@@ -152,7 +153,10 @@ def predict_files(
     protected: Iterable[PathName] = (),
     **columns: Any,
 ) -> Run:
-    """Streams a file to a file; or a folder, glob or list of files to a folder. No output replaces a `protected` file."""
+    """Streams a file to a file; or a folder, glob or list of files to a folder.
+
+    No output replaces a `protected` file.
+    """
     catalogs = [catalog] if isinstance(catalog, str | PathLike) else list(catalog)
     if not catalogs:
         raise CubanzError("The list of catalogues is empty.")

@@ -17,6 +17,7 @@ settings.register_profile(
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
+settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=250)
 settings.load_profile("quick")
 
 
@@ -62,3 +63,11 @@ def files(model, test_set, run):
 def notes(caplog):
     caplog.set_level("INFO", "cubanz")
     return caplog
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    from cubanz.demo import run_demo
+
+    run_demo(folder := tmp_path_factory.mktemp("demo"))
+    return folder

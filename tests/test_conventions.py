@@ -160,7 +160,7 @@ def test_legacy_north_and_south_differ():
     table["PHOTSYS"] = "S"
     south = CuBANz(committee=1).fit(table)
     table["PHOTSYS"][-5:] = "N"
-    with pytest.raises(CubanzError, match="PHOTSYS S, but .* PHOTSYS N"):
+    with pytest.raises(CubanzError, match=r"PHOTSYS S, but .* PHOTSYS N"):
         south.predict(table)
     assert len(south.predict(table, where="PHOTSYS == 'S'")) == 195
 
@@ -210,7 +210,7 @@ def test_z_is_a_band_or_the_redshift():
     assert read(beside).redshift == "z"
     four = Table({band: PLAIN[f"mag_{band}"] for band in "ugri"} | {"z": PLAIN["redshift"]})
     assert read(four).redshift == "z" and read(four).photometry.bands == tuple("ugri")
-    with pytest.raises(CubanzError, match="Column z is taken as a band.*--redshift"):
+    with pytest.raises(CubanzError, match=r"Column z is taken as a band.*--redshift"):
         CuBANz().fit(bare[[name for name in bare.colnames if name != "redshift"]])
 
 

@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -214,3 +215,14 @@ def test_a_catalogue_outside_the_coverage_is_told_why(model, test_set, notes, ch
         test_set[f"mag_{band}"] += change.get(band, change.get("", 0))
     model.predict(test_set)
     assert "outside the training set's coverage" in notes.text and why in notes.text
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
+def test_a_model_works_after_a_fork(model):
+    table, context = galaxies(40_000), multiprocessing.get_context("fork")
+    expected = model.predict(table, threads=2)
+    child = context.Process(target=lambda: assert_same(model.predict(table, threads=2), expected))
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0

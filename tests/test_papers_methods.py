@@ -135,7 +135,7 @@ def test_headerless_files_serve_train_and_predict(run, classic_files, model):
         model.predict("all.dat")
     assert_same(model.predict("all.dat", bands="u,g,r,i,z"), model.predict(galaxies(200, 2)))
     np.savetxt("bare.dat", np.loadtxt("test set.dat")[:, [0, 1, 2, 3, 4, 10]])
-    with pytest.raises(CubanzError, match="Column 4 .* does not suit an error"):
+    with pytest.raises(CubanzError, match=r"Column 4 .* does not suit an error"):
         cubanz.ANNz().fit("bare.dat")
 
 

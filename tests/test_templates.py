@@ -148,7 +148,20 @@ def test_own_filters_and_templates_are_saved_in_the_model(run):
         "# list\n" + "".join(f"1 spectra/{c.name}.sed 10 0 1\n" for c in load_library("cww"))
     )
     run(
-        *"train a.fits -o m.cubanz --method hyperz-cww --filters curves --set templates=lib/spectra/all.param --set learn=no".split()
+        *[
+            "train",
+            "a.fits",
+            "-o",
+            "m.cubanz",
+            "--method",
+            "hyperz-cww",
+            "--filters",
+            "curves",
+            "--set",
+            "templates=lib/spectra/all.param",
+            "--set",
+            "learn=no",
+        ]
     )
     Path("lib").rename("gone")
     run("predict", "m.cubanz", "a.fits", "-o", "o.fits", "--pdf", "p.hdf5")
@@ -201,7 +214,7 @@ def test_filters_come_from_the_columns_only_where_those_tell():
     )
     archive = cubanz.create("bpz", learn=False).fit(renamed(table, "dered_{band}", "err_{band}")).info()
     assert archive["sdss_to_ab"] == "u -0.04, z +0.02" and archive["prior_magnitude"].startswith("i, held between 20.0")
-    with pytest.raises(CubanzError, match="do not say which.*--filters"):
+    with pytest.raises(CubanzError, match=r"do not say which.*--filters"):
         cubanz.create("bpz").fit(table)
     with pytest.raises(CubanzError, match="SDSS photometry, but"):
         cubanz.create("bpz").fit(table, filters="sdss").predict(renamed(table, "MAG_AUTO_{band}", "MAGERR_AUTO_{band}"))

@@ -58,7 +58,10 @@ def binned_statistics(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) ->
 
 
 def fractions(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> np.ndarray:
-    """f0 to f4: the shares whose z_phot is 0 to 4 bins from their z_spec. The end bins are open, and f4 takes any further."""
+    """f0 to f4: the shares whose z_phot is 0 to 4 bins from their z_spec.
+
+    The end bins are open, and f4 takes any further.
+    """
     truth, estimate, inner = (
         np.asarray(z_true, float),
         np.asarray(z_phot, float),

@@ -1,7 +1,7 @@
 """The figures of a `Study`. Each code keeps one colour and one line style throughout."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from .binned import binned_statistics, in_bins, suitable_edges, tomographic_bias
 from .metrics import FEWEST
-from .plots import GREY, Z_PHOT, Z_SPEC, draw_density, panels, plain
+from .plots import GREY, Z_PHOT, Z_SPEC, draw_density, even_bins, panels, plain
 from .sky import SHELLS, SkyCheck
 from .study import Entry, SkySection, Study
 
@@ -34,7 +34,7 @@ LINES = ("-", "--", "-.", ":")
 
 def styled(study: Study) -> Iterator[tuple[Entry, dict[str, Any]]]:
     for at, entry in enumerate(study.entries):
-        yield entry, {"color": COLOURS[at % len(COLOURS)], "linestyle": LINES[at % len(LINES)], "linewidth": 1.6}
+        yield entry, {"color": COLOURS[at % len(COLOURS)], "linestyle": LINES[at % len(LINES)], "linewidth": 1.4}
 
 
 def _with_legend(figure: Figure, study: Study, shown: list[Entry] | None = None) -> Figure:
@@ -60,7 +60,7 @@ def samples_figure(study: Study) -> Figure:
         if z is not None:
             counts.hist(
                 z,
-                study.cells,
+                list(study.cells),
                 color=colour,
                 histtype="step" if label == "test" else "stepfilled",
                 label=f"{label}: {len(z):,}",
@@ -98,8 +98,9 @@ def density_figure(study: Study) -> Figure:
 
 def binned_figure(study: Study) -> Figure:
     labels = {
-        "sigma_z": (Z_SPEC, r"$\sigma_z$"), "sigma_68": (Z_SPEC, r"$\sigma_{68}$"), "sigma_z2": (Z_SPEC, r"$\sigma_{z2}$"),
-        "bias": (Z_SPEC, "bias"), "sigma_z3": (Z_PHOT, r"$\sigma_{z3}$"), "bias_by_z_phot": (Z_PHOT, "bias"),
+        "sigma_z": (Z_SPEC, r"$\sigma_z$"), "sigma_68": (Z_SPEC, r"$\sigma_{68}$"),
+        "sigma_z2": (Z_SPEC, r"$\sigma_{z2}$"), "bias": (Z_SPEC, "bias"),
+        "sigma_z3": (Z_PHOT, r"$\sigma_{z3}$"), "bias_by_z_phot": (Z_PHOT, "bias"),
     }  # fmt: skip
     figure, grid = panels(6)
     found = [
@@ -115,7 +116,7 @@ def binned_figure(study: Study) -> Figure:
 
 
 def _limit_to_most(axes: Axes, curves: np.ndarray) -> None:
-    """So that one wild code does not flatten the others. A panel with nothing to show says so."""
+    """So that one wild code does not flatten the others. An empty panel says so."""
     if not np.isfinite(curves).any():
         axes.text(0.5, 0.5, f"no bin has {FEWEST} galaxies", ha="center", transform=axes.transAxes)
         return
@@ -129,13 +130,14 @@ def pairs_figure(study: Study) -> Figure | None:
     if len(study.entries) < 2:
         return None
     gaps = np.abs([a.outcomes.z_phot - b.outcomes.z_phot for a, b in combinations(study.entries, 2)])
-    edges = np.linspace(-1, 1, 41) * max(np.percentile(np.nan_to_num(gaps), 90), 0.01)
+    reach = max(np.percentile(np.nan_to_num(gaps), 90), 0.05)
+    edges = even_bins(-reach, reach, 40)
     figure, grid = panels(len(study.entries), 4, (3.3, 2.5))
     for axes, first in zip(grid, study.entries, strict=True):
         for other, style in styled(study):
             if other is not first:
                 counts = np.histogram(first.outcomes.z_phot - other.outcomes.z_phot, edges)[0]
-                axes.plot((edges[1:] + edges[:-1]) / 2, counts, **style | {"linewidth": 1.2})
+                axes.plot((edges[1:] + edges[:-1]) / 2, counts, **style)
         axes.set(xlabel=f"{plain(first.name)} − other, in {Z_PHOT}", ylabel="galaxies", ylim=(0, None))
     return _with_legend(figure, study)
 
@@ -231,11 +233,12 @@ def sky_figure(check: SkyCheck) -> Figure:
 def trends_figure(sky: SkySection) -> Figure:
     """Histograms of the difference in quarters of each column."""
     figure, grid = panels(len(sky.trends), 2, (5.4, 3.6))
-    edges = np.linspace(*np.nanpercentile(sky.check.difference, [2, 98]) + np.array([-1e-3, 1e-3]), 41)
+    low, high = np.nanpercentile(sky.check.difference, [2, 98])
+    edges = np.linspace(low - 1e-3, high + 1e-3, 41)
     for axes, (name, column) in zip(grid, sky.trends.items(), strict=True):
         usable = sky.check.known & np.isfinite(column)
-        cuts = np.unique(np.percentile(column[usable], [0, 25, 50, 75, 100])) if usable.any() else []
-        for at, (low, high) in enumerate(zip(cuts, cuts[1:], strict=False)):
+        cuts = np.unique(np.percentile(column[usable], [0, 25, 50, 75, 100])) if usable.any() else np.empty(0)
+        for at, (low, high) in enumerate(pairwise(cuts)):
             values = sky.check.difference[usable & (column >= low) & (column <= high)]
             shares = np.histogram(values, edges)[0] / max(len(values), 1) / (edges[1] - edges[0])
             axes.stairs(

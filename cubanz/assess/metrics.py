@@ -75,7 +75,7 @@ class Outcomes:
         highest: float | None = None,
     ) -> Self:
         """`highest` is the whole sample's highest redshift, where these galaxies are a part of it."""
-        columns = [
+        columns: list[np.ndarray] = [
             np.ma.filled(np.ma.asarray(c, float), np.nan)
             for c in (z_true, z_phot, z_phot if z_mean is None else z_mean)
         ]

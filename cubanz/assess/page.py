@@ -8,15 +8,17 @@ from html import escape
 from matplotlib.figure import Figure
 
 STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 70rem; margin: auto; padding: 1rem; overflow-wrap: anywhere }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 70rem;
+  margin: auto; padding: 1rem; overflow-wrap: anywhere }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc }
 figure { margin: 1.2rem 0 }
 .wide { overflow-x: auto }
-img { max-width: 100%; min-width: 36rem; height: auto; display: block }
+img { max-width: 100%; height: auto; display: block }
 figcaption, .note { color: #444; font-size: .9rem; margin: .4rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .88rem; overflow-wrap: normal }
 th, td { padding: .25rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #e2e2e2 }
-th:first-child, td:first-child { text-align: left; position: sticky; left: 0; background: #fff; max-width: 12rem; overflow: hidden; text-overflow: ellipsis }
+th:first-child, td:first-child { text-align: left; position: sticky; left: 0; background: #fff;
+  max-width: 12rem; overflow: hidden; text-overflow: ellipsis }
 """
 
 
@@ -44,14 +46,14 @@ class Page:
             for tag, row in [("th", header), *(("td", r) for r in rows)]
         ]
         if rows:
-            self._parts.append(
-                f'<p class="note">{escape(note)}</p><div class="wide"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
-            )
+            table = "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+            self._parts.append(f'<p class="note">{escape(note)}</p><div class="wide">{table}</div>')
 
     def figure(self, figure: Figure | None, caption: str) -> None:
         if figure is not None:
             figure.savefig(picture := io.BytesIO(), format="png", dpi=100, pil_kwargs={"compress_level": 3})
-            image = f'<img alt="{escape(caption)}" src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
+            data = base64.b64encode(picture.getvalue()).decode()
+            image = f'<img alt="{escape(caption)}" src="data:image/png;base64,{data}">'
             self._parts.append(
                 f'<figure><div class="wide">{image}</div><figcaption>{escape(caption)}</figcaption></figure>'
             )

@@ -21,6 +21,12 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def even_bins(low: float, high: float, most: int) -> np.ndarray:
+    """Edges that put the same number of a template grid's redshifts, which are 0.01 apart, in every bin."""
+    step = 0.01 * np.ceil(max(high - low, 0.01) / most / 0.01)
+    return step * np.arange(np.floor(low / step), np.ceil(high / step) + 2) - 0.005
+
+
 def panels(count: int, across: int = 3, size: tuple[float, float] = (4.2, 3.6)) -> tuple[Figure, list[Axes]]:
     across = min(across, count)
     down = -(-count // across)
@@ -36,8 +42,9 @@ def save_figure(figure: Figure, path: PathName) -> None:
 def draw_density(axes: Axes, z_true: np.ndarray, z_phot: np.ndarray) -> None:
     """z_phot against z_spec, with the line of equality."""
     top = 1.08 * max(float(np.percentile(z_true, 99.9)), 0.05)
-    edges = np.linspace(0, top, int(np.clip(1.5 * len(z_true) ** 0.5, 20, 100)))
-    counts = np.histogram2d(z_true, np.nan_to_num(np.minimum(z_phot, top), nan=-1), [edges, edges])[0].T
+    edges = even_bins(0, top, int(np.clip(1.5 * len(z_true) ** 0.5, 20, 100)))
+    top = edges[-1]
+    counts = np.histogram2d(z_true, np.nan_to_num(np.clip(z_phot, 0, top), nan=-1), [edges, edges])[0].T
     image = axes.pcolormesh(edges, edges, counts, norm=LogNorm(1, max(counts.max(), 2)), rasterized=True)
     axes.plot([0, top], [0, top], color="crimson", linewidth=0.8)
     axes.set(xlabel=Z_SPEC, ylabel=Z_PHOT, xlim=(0, top), ylim=(0, top))
@@ -57,7 +64,8 @@ def overview_figure(z_true: ArrayLike, z_phot: ArrayLike, pdfs: Pdfs) -> Figure:
         xlabel=f"PIT: the probability below {Z_SPEC}", ylabel="density", xlim=(0, 1), title="Flat if p(z) is honest"
     )
 
-    chosen = [int(np.nanargmin(np.abs(estimate - z))) for z in np.linspace(*np.nanpercentile(estimate, [3, 99]), 4)]
+    low, high = np.nanpercentile(estimate, [3, 99])
+    chosen = [int(np.nanargmin(np.abs(estimate - z))) for z in np.linspace(low, high, 4)]
     grid = np.linspace(*density.get_xlim(), 600)
     for at, (row, curve) in enumerate(zip(chosen, pdfs[chosen].pdf(grid), strict=True)):
         examples.plot(grid, curve, color=f"C{at}")

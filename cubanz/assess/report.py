@@ -90,7 +90,8 @@ def _accuracy(page: Page, study: Study) -> None:
     )
     page.figure(
         figures.binned_figure(study),
-        f"Scatter and bias in bins of z_spec, then of z_phot. A bin needs {FEWEST} galaxies. A curve far from the others may leave the frame.",
+        f"Scatter and bias in bins of z_spec, then of z_phot. A bin needs {FEWEST} galaxies. A curve far "
+        "from the others may leave the frame.",
     )
     shares = [
         [e.name, *(_cell(f, ".1%") for f in fractions(study.z_true, e.outcomes.z_phot, study.wide_edges))]
@@ -170,15 +171,16 @@ def _target(page: Page, study: Study) -> None:
 
 def _sky(page: Page, study: Study, sky: SkySection, findings: dict[str, Finding | None]) -> None:
     page.paragraph(
-        f"Δz is {sky.label}, for {sky.check.known.sum():,} galaxies. Each is compared with others of like redshift, magnitude "
-        f"and colour, and errors come from the scatter between fields. A clean catalogue fails each test {FALSE_ALARMS:.0%} of the time."
+        f"Δz is {sky.label}, for {sky.check.known.sum():,} galaxies. Each is compared with "
+        "others of like redshift, magnitude "
+        "and colour, and errors come from the scatter between fields. A clean catalogue fails each test "
+        f"{FALSE_ALARMS:.0%} of the time."
     )
-    edges = sky.check.shell_edges if sky.check.known.any() else []
     rows = [
         [
             name,
             f"{found.size:.4f}",
-            "{:.2f}–{:.2f}".format(*edges[found.shell : found.shell + 2]),
+            f"{found.z_low:.2f}–{found.z_high:.2f}",
             f"{found.chance:.2g}",
             f"{found.sigmas:.1f}σ",
             "found" if found.significant else "none found",
@@ -187,9 +189,9 @@ def _sky(page: Page, study: Study, sky: SkySection, findings: dict[str, Finding 
         if found
     ]
     page.table(
-        ["against", "change in Δz", "shell", "chance", "significance", "trend"],
+        ["against", "change in Δz", "at z", "chance", "significance", "trend"],
         rows,
-        "Each test gives its strongest redshift shell.",
+        "Each test gives the group of galaxies in which it is strongest.",
     )
     if findings["position on the sky"]:
         page.figure(
@@ -197,7 +199,8 @@ def _sky(page: Page, study: Study, sky: SkySection, findings: dict[str, Finding 
         )
     else:
         page.paragraph(
-            f"The maps and the gradient test need ra and dec columns, for {FEWEST_GALAXIES} or more galaxies in {FEWEST_FIELDS} or more fields."
+            f"The maps and the gradient test need ra and dec columns, for {FEWEST_GALAXIES} or more galaxies "
+            f"in {FEWEST_FIELDS} or more fields."
         )
     if sky.extinction is None:
         page.paragraph(

@@ -7,16 +7,20 @@ import numpy as np
 
 FALSE_ALARMS = 0.01
 FEWEST_GALAXIES, FEWEST_FIELDS, FIELDS = 200, 12, 150
-SHELLS = 3
+SHELLS, MANY_GALAXIES = 3, 10_000
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`chance` is the probability of so strong a trend if there is none. `size` is the change in Δz across the range."""
+    """`chance` is the probability of so strong a trend if there is none.
+
+    `size` is the change in Δz across the range.
+    """
 
     chance: float
     size: float
-    shell: int
+    z_low: float
+    z_high: float
 
     @property
     def significant(self) -> bool:
@@ -47,6 +51,14 @@ def _ranks(values: np.ndarray, count: int) -> np.ndarray:
     known = np.isfinite(values)
     edges = np.quantile(values[known], np.arange(1, count) / count) if known.any() else []
     return np.where(known, np.digitize(values, edges), count)
+
+
+def _split(groups: np.ndarray, values: np.ndarray, parts: int) -> np.ndarray:
+    """Each group, cut into equally full parts by these values."""
+    order, finer = np.argsort(groups, kind="stable"), groups * (parts + 1)
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        finer[rows] += _ranks(values[rows], parts)
+    return finer
 
 
 def _regress(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[float, np.ndarray] | None:
@@ -106,9 +118,7 @@ class SkyCheck:
         strata = _ranks(np.where(self.known, self.z, np.nan), 4 * SHELLS)
         parts = int(np.clip((self.known.sum() / 600) ** (1 / max(len(self.controls), 1)), 1, 8))
         for control in self.controls:
-            order = np.argsort(strata, kind="stable")
-            for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-                strata[rows] = strata[rows] * (parts + 1) + _ranks(control[rows], parts)
+            strata = _split(strata, control, parts)
         return strata
 
     def _within_strata(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -136,17 +146,26 @@ class SkyCheck:
             return self.pixels(FIELDS)[0]
         return np.arange(len(self.z)) * FIELDS // len(self.z)
 
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """An offset in one band moves some kinds of galaxy up and others down, so a large sample is tested in parts."""
+        if self.known.sum() < MANY_GALAXIES or not self.controls:
+            return self.shells
+        groups = _ranks(np.where(self.known, self.z, np.nan), 2 * SHELLS)
+        return np.where(self.known, _split(groups, self.controls[-1], 2), -1)
+
     def _test(self, x: np.ndarray, usable: np.ndarray) -> Finding | None:
-        """The strongest shell, with its chance corrected for the number of shells."""
+        """The strongest group, with its chance corrected for the number of groups."""
         found = []
-        for shell in range(SHELLS):
-            rows = usable & (self.shells == shell)
-            if rows.sum() >= FEWEST_GALAXIES / SHELLS:
-                within = np.array([self._within_strata(plane[rows], rows) for plane in x])
-                if within.std() > 1e-9 * np.abs(x[:, rows]).max() and (
-                    fit := _regress(within, self.residual[rows], self._fields[rows])
-                ):
-                    found.append((fit[0], float(np.ptp(np.percentile(fit[1] @ x[:, rows], [1, 99]))), shell))
+        for group in np.unique(self._groups[usable]):
+            rows = usable & (self._groups == group)
+            if rows.sum() < FEWEST_GALAXIES / SHELLS:
+                continue
+            within = np.array([self._within_strata(plane[rows], rows) for plane in x])
+            varies = within.std() > 1e-9 * np.abs(x[:, rows]).max()
+            if varies and (fit := _regress(within, self.residual[rows], self._fields[rows])):
+                size = np.ptp(np.percentile(fit[1] @ x[:, rows], [1, 99]))
+                found.append((fit[0], float(size), float(self.z[rows].min()), float(self.z[rows].max())))
         return Finding(min(min(found)[0] * len(found), 1), *min(found)[1:]) if found else None
 
     def gradient(self) -> Finding | None:

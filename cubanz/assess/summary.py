@@ -24,13 +24,14 @@ def verdicts(study: Study) -> Iterator[str]:
             continue
         first, second, sigmas = found
         text = f"By {label}: {first.name} has {first.scores[score]:.4g}"
+        runner_up = second and f"{second.name} with {second.scores[score]:.4g}"
         if second is None:
             yield f"{text}."
         elif len(study.z_true) < FEW_GALAXIES / 3 or not np.isfinite(sigmas):
-            yield f"{text}, and {second.name} {second.scores[score]:.4g}. There are too few galaxies to say which is better."
+            yield f"{text}, and {runner_up}. There are too few galaxies to say which is better."
         else:
             meaning = "a significant lead" if sigmas > 2 else "so the two cannot be told apart"
-            yield f"{text}, the lowest. Next is {second.name} with {second.scores[score]:.4g}: {sigmas:.1f}σ away, {meaning}."
+            yield f"{text}, the lowest. Next is {runner_up}: {sigmas:.1f}σ away, {meaning}."
 
 
 def sky_findings(sky: SkySection) -> dict[str, Finding | None]:
@@ -47,7 +48,10 @@ def doubts(study: Study, findings: dict[str, Finding | None]) -> Iterator[str]:
     yield from study.cautions
     for name, finding in findings.items():
         if finding and finding.significant and isinstance(study.sky, SkySection):
-            yield f"The difference {study.sky.label} changes with {name}, by {finding.size:.3g} ({finding.sigmas:.1f}σ). Check the photometry's calibration."
+            yield (
+                f"The difference {study.sky.label} changes with {name}, by {finding.size:.3g} ({finding.sigmas:.1f}σ). "
+                "Check the photometry's calibration."
+            )
     for level in (68, 95):
         share = level / 100
         limit = max(3 * np.sqrt(share * (1 - share) / count), 0.03)
@@ -60,7 +64,10 @@ def doubts(study: Study, findings: dict[str, Finding | None]) -> Iterator[str]:
             yield f"The {level}% intervals hold another share of the test galaxies for: {', '.join(wrong)}."
     for entry in study.entries:
         if entry.scores["no_estimate"]:
-            yield f"{entry.name} has no estimate for {entry.scores['no_estimate']:,} galaxies. They count as outliers, but not in its rms or NMAD."
+            yield (
+                f"{entry.name} has no estimate for {entry.scores['no_estimate']:,} galaxies. They count as outliers, "
+                "but not in its rms or NMAD."
+            )
     outside = [np.mean(e.columns["flags"] & Flag.OUTSIDE_COVERAGE > 0) for e in study.entries if "flags" in e.columns]
     if max(outside, default=0) > 0.05:
         yield f"{max(outside):.0%} of the test galaxies lie outside the training set's coverage."
@@ -68,6 +75,7 @@ def doubts(study: Study, findings: dict[str, Finding | None]) -> Iterator[str]:
     if max(uncovered, default=0) > 0.05:
         yield f"The spectra do not cover {max(uncovered):.0%} of the catalogue. No score speaks for those galaxies."
     yield (
-        "These scores hold for galaxies like the test set. Spectra that are missing by redshift at fixed colour cannot be "
+        "These scores hold for galaxies like the test set. Spectra that are missing by "
+        "redshift at fixed colour cannot be "
         "detected by any photometric check."
     )

@@ -118,7 +118,8 @@ POSITIONS = (
 )  # fmt: skip
 ESTIMATES = ("z_phot", "zphot", "photoz", "photo_z", "z_b", "z_best", "z_peak", "zmode", "z_mode", "zph", "z_median")
 EXTINCTIONS = (
-    "ebv", "ebv_sfd98", "e_bv", "sfd_ebv", "extinction_r", "extinction_i", "a_r", "a_i", "extinction", "mw_transmission_r",
+    "ebv", "ebv_sfd98", "e_bv", "sfd_ebv", "extinction_r", "extinction_i", "a_r", "a_i", "extinction",
+    "mw_transmission_r",
 )  # fmt: skip
 SPECTRAL_CLASSES, NOT_GALAXIES = ("class", "spcl", "spectype"), ("star", "qso")
 REDSHIFT_WARNINGS = ("zwarning", "zwarn")

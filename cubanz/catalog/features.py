@@ -83,7 +83,10 @@ def _galaxy_values(values: set[str], label: str, given: str) -> set[str]:
 def read_labelled(
     catalog: Any, label: str, galaxy: str, features: tuple[str, ...], weights: Any, options: ColumnOptions
 ) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, np.ndarray]:
-    """The features' names and planes, 1 for each galaxy, and the weights. Rows with no label or features are left out."""
+    """The features' names and planes, 1 for each galaxy, and the weights.
+
+    Rows with no label or features are left out.
+    """
     source = open_source(catalog, lambda source: bool(match_name(label, source.names)))
     label, weighting = source.column(label, "--label"), WeightSource(source, weights, options.where)
     reader = FeatureReader(source, features or _numeric_columns(source, [label, *weighting.columns]), options)

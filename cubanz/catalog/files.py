@@ -3,7 +3,6 @@
 import gzip
 import re
 import warnings
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -28,9 +27,9 @@ def reading(label: str) -> Iterator[None]:
     """Turns what the file libraries raise on a damaged file into a message."""
     try:
         yield
-    except CubanzError:
+    except (CubanzError, MemoryError):
         raise
-    except (OSError, EOFError, ValueError, KeyError, zlib.error) as error:
+    except Exception as error:  # their parsers raise every kind
         cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
         raise CubanzError(f"Cannot read {label}: {cause}. Check that the file is whole, and is {FORMATS}.") from error
 

@@ -1,7 +1,10 @@
 """Decides how a catalogue is read: which columns, in which units, and with what correction for extinction."""
 
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NoReturn
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from .bands import in_wavelength_order, match_bands
 from .conventions import REDSHIFTS, Extinction
 from .families import Family, Member, by_position, expand, named, recognised, shape_of, with_errors
 from .options import ColumnOptions
-from .source import Source
+from .source import Field, Source
 from .units import UNIT_HELP, Unit, parse_unit
 
 
@@ -55,7 +58,7 @@ class Layout:
     options: ColumnOptions
     last_column: str | None  # the redshift of a table with no header
 
-    @property
+    @cached_property
     def used(self) -> list[str]:
         names = (name for band in self.columns.values() for name in (band.member.value, band.member.error, band.dust))
         return list(dict.fromkeys(filter(None, names)))
@@ -183,8 +186,33 @@ def _band_columns(source: Source, member: Member, options: ColumnOptions) -> Ban
     return replace(columns, dust=dust, dust_scale=scale)
 
 
+class _Headings(Source):
+    """A source's columns without its values."""
+
+    def __init__(self, fields: tuple[tuple[str, Field], ...]) -> None:
+        self.label, self.fields, self.rows = "", dict(fields), None
+
+    def chunks(self, names: Sequence[str], exact: Collection[str] = ()) -> NoReturn:
+        raise CubanzError("The values are needed.")
+
+
+@lru_cache(maxsize=64)
+def _from_headings(
+    fields: tuple[tuple[str, Field], ...], options: ColumnOptions, origin: Origin | None
+) -> Layout | None:
+    try:
+        return _layout(_Headings(fields), options, origin)
+    except CubanzError:
+        return None
+
+
 def find_layout(source: Source, options: ColumnOptions, origin: Origin | None = None) -> Layout:
     """With a model's `origin`, only its bands are taken, under its names, and corrected as its own were."""
+    known = None if source.headerless else _from_headings(tuple(source.fields.items()), options, origin)
+    return known or _layout(source, options, origin)
+
+
+def _layout(source: Source, options: ColumnOptions, origin: Origin | None) -> Layout:
     family, options, last = _family(source, options, origin)
     members = {member.band: member for member in family.members if member.value != options.redshift}
     if options.bands:

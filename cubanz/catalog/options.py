@@ -28,6 +28,8 @@ class ColumnOptions:
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
+        if not given:
+            return cls()
         known = [field.name for field in fields(cls)]
         for name in given:
             if name not in known:
@@ -35,7 +37,8 @@ class ColumnOptions:
                     f"There is no option {name}.{suggestion(name, known)} Column options: {listed(known)}."
                 )
         given = {name: value for name, value in given.items() if value is not None}
-        lists = {name: name_list(given.get(name)) for name in ("bands", "values", "errors")}
+        lists: dict[str, Any] = {name: name_list(given.get(name)) for name in ("bands", "values", "errors")}
         if len(set(lists["bands"])) < len(lists["bands"]):
             raise CubanzError(f"--bands names a band twice: {listed(lists['bands'])}.")
-        return cls(**given | lists | ({"unit": str(given["unit"])} if "unit" in given else {}))
+        given |= {name: str(given[name]) for name in ("unit", "redshift", "where") if name in given}
+        return cls(**given | lists)

@@ -34,7 +34,7 @@ def _qp_file(source: Source) -> Pdfs | None:
 
 
 def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dict[str, Any]:
-    """z_phot, and any z_mean, odds and pdfs, for the test galaxies with these ids, or else these row numbers of `rows`."""
+    """z_phot, and any z_mean, odds and pdfs, for the galaxies with these ids, or else these row numbers."""
     source = open_source(catalog, lambda table: bool(_estimate_column(table)))
     pdfs, own_ids = _qp_file(source), first_present(IDS, source.names)
     names = {key: found[0] for key, found in (
@@ -44,7 +44,8 @@ def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dic
     ) if found}  # fmt: skip
     if "z_phot" not in names and pdfs is None:
         raise CubanzError(
-            f"{source.label} has no column of photometric redshifts. {source.seen()} Call it one of {listed(ESTIMATES)}."
+            f"{source.label} has no column of photometric redshifts. {source.seen()} Call it "
+            f"one of {listed(ESTIMATES)}."
         )
     table = joined(list(Rows(source, list(names.values()), own_ids, None))) if names else {}
     found: dict[str, Any] = {key: as_floats(table[name], name, np.float64).ravel() for key, name in names.items()}
@@ -63,7 +64,8 @@ def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dic
         order = numbers
     else:
         raise CubanzError(
-            f"Cannot match {source.label} ({len(found['z_phot']):,} rows) to the test set ({rows:,}). Give it the same ids, "
+            f"Cannot match {source.label} ({len(found['z_phot']):,} rows) to the test set "
+            f"({rows:,}). Give it the same ids, "
             "or no ids and the same rows in the same order."
         )
     found = {key: column[order] for key, column in found.items()}

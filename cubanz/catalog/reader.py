@@ -1,5 +1,6 @@
 """Turns a catalogue's rows into `Photometry`, and says what it met."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -144,6 +145,8 @@ class PhotometryReader:
     def announce(self) -> None:
         """Says which columns are taken."""
         layout, bands = self.layout, list(self.layout.columns.values())
+        if not log.isEnabledFor(logging.INFO) and not self.lacking_errors and len(bands) == len(self.bands):
+            return
 
         def names(kind: str) -> str:
             return listed(dict.fromkeys(filter(None, (getattr(band.member, kind) for band in bands))), 12)
@@ -173,7 +176,7 @@ class PhotometryReader:
 
     def report(self, counts: np.ndarray) -> None:
         """Says how many special values were met."""
-        for kind, column in zip(VALUE_KINDS, counts.T, strict=True):
+        for kind, column in zip(VALUE_KINDS, np.transpose(counts), strict=True) if np.any(counts) else ():
             if column.any():
                 where = listed(
                     (f"{band} {count:,}" for band, count in zip(self.bands, column, strict=True) if count), 12

@@ -80,7 +80,7 @@ class Sample:
         return {
             f"a redshift below {LOWEST_GALAXY}, as stars have": self.z < LOWEST_GALAXY,
             f"fewer than {needed} observed bands": self.photometry.observed() < needed,
-            "no detection in any band": ~(self.photometry.flux > 0).any(axis=0),
+            "no detection in any band": (self.photometry.flux > 0).sum(axis=0) == 0,
         }
 
     def trainable(self) -> int:

@@ -1,12 +1,13 @@
 """A table of any kind, read in chunks of named columns."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ CHUNK_ROWS = 65_536
 Chunk = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     unit: str = ""
     width: int = 0  # the length of a vector column
     description: str = ""
@@ -132,13 +132,20 @@ class MemorySource(Source):
         yield chunk
 
 
+@lru_cache(maxsize=256)
+def _spelt(unit: Any) -> str:
+    return str(unit)
+
+
 def _field(column: Any) -> Field:
-    if hasattr(column, "iloc"):  # pandas answers for any attribute that is in its index
+    if not isinstance(column, np.ndarray) and hasattr(
+        column, "iloc"
+    ):  # pandas answers for any attribute that is in its index
         first = column.iloc[0] if len(column) and column.dtype.kind == "O" else None
         return Field(width=len(first) if isinstance(first, list | np.ndarray) else 0)
     unit = getattr(column, "unit", None)
-    width = int(np.prod(column.shape[1:])) if len(column.shape) > 1 else 0
-    return Field("" if unit is None else str(unit), width, getattr(column, "description", None) or "")
+    width = math.prod(column.shape[1:]) if column.ndim > 1 else 0
+    return Field("" if unit is None else _spelt(unit), width, getattr(column, "description", None) or "")
 
 
 def _plain(column: Any) -> np.ndarray:
@@ -162,6 +169,7 @@ def pieces(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
 
 
 def joined(chunks: Sequence[Chunk]) -> Chunk:
+    """New arrays, in native byte order."""
     return {
         name: (np.ma.concatenate if isinstance(column, np.ma.MaskedArray) else np.concatenate)(
             [c[name] for c in chunks]

@@ -58,7 +58,7 @@ def _commented_names(comments: list[str], separator: str, length: int) -> list[s
         if found := re.match(r"#\s*(\d+)\s+(\S+)", line):
             numbered = {} if found[1] == "1" else numbered
             numbered[int(found[1])] = found[2]
-    if 1 in numbered and 1 < len(numbered) and max(numbered) <= length:
+    if 1 in numbered and len(numbered) > 1 and max(numbered) <= length:
         starts = [max(n for n in numbered if n <= position) for position in range(1, length + 1)]
         return [numbered[n] + (f"_{position - n}" if position > n else "") for position, n in enumerate(starts, 1)]
     rows = [

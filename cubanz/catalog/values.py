@@ -33,8 +33,11 @@ def as_floats(column: np.ndarray, name: str, dtype: type) -> np.ndarray:
         return parse_floats(to_arrow(column).cast(pa.string()), name).astype(dtype)
     if column.dtype.kind not in "fiub":
         raise CubanzError(f"Column {name} holds {column.dtype} values where numbers are needed.")
+    if column.dtype.itemsize == np.dtype(dtype).itemsize and type(column) is np.ndarray:
+        values: np.ndarray = np.ascontiguousarray(column, dtype)
+        return values if values.flags.aligned else values.copy()
     with np.errstate(over="ignore", invalid="ignore"):
-        values = np.require(np.ma.getdata(column), dtype, "CA")
+        values = np.require(np.ma.getdata(column), dtype, ["C", "A"])
     return np.where(column.mask, dtype(np.nan), values) if isinstance(column, np.ma.MaskedArray) else values
 
 
@@ -94,7 +97,7 @@ def to_arrow(column: np.ndarray) -> "pa.Array":
 
     if column.ndim > 1:
         return pa.FixedSizeListArray.from_arrays(to_arrow(column.reshape(-1)), int(np.prod(column.shape[1:])))
-    data = np.require(np.ma.getdata(column), column.dtype.newbyteorder("="), "CA")
+    data = np.require(np.ma.getdata(column), column.dtype.newbyteorder("="), ["C", "A"])
     mask = np.ma.getmaskarray(column) if isinstance(column, np.ma.MaskedArray) else None
     if data.dtype.kind != "S":
         return pa.array(data, mask=mask)
@@ -152,7 +155,11 @@ def to_numpy(array: "pa.Array", name: str, extent: Extent | None = None) -> np.n
     if pa.types.is_floating(array.type):
         return array.to_numpy(zero_copy_only=False)
     if pa.types.is_nested(array.type):
-        lengths = pc.unique(pc.list_value_length(array)).drop_null() if hasattr(array.type, "value_type") else [0, 0]
+        lengths = (
+            pc.unique(pc.list_value_length(array)).drop_null()
+            if hasattr(array.type, "value_type")
+            else pa.array([0, 0])
+        )
         if len(lengths) > 1:
             raise CubanzError(f"Column {name} holds nested values of no fixed length, which cannot be read.")
         width = lengths[0].as_py() if len(lengths) else getattr(array.type, "list_size", 0)

@@ -39,16 +39,13 @@ WriterMaker = Callable[[Path, Chunk, Fields, Meta], Writer]
 def as_table(columns: Chunk, fields: Fields, meta: Meta) -> "Table":
     from astropy.table import Column, MaskedColumn, Table
 
-    table = Table(
-        [
-            (MaskedColumn if isinstance(column, np.ma.MaskedArray) else Column)(
-                column, name, unit=fields[name].unit or None, description=fields[name].description or None, copy=False
-            )
-            for name, column in columns.items()
-        ],
-        copy=False,
-    )
-    table.meta = dict(meta)
+    # Table's constructor would make every column a second time, which is most of the cost of a small prediction.
+    table = Table(meta=dict(meta), copy=False)
+    for name, values in columns.items():
+        kind, field = MaskedColumn if isinstance(values, np.ma.MaskedArray) else Column, fields[name]
+        column = kind(values, name, unit=field.unit or None, description=field.description or None, copy=False)
+        column.info.parent_table = table
+        table.columns.__setitem__(name, column, validated=True)
     return table
 
 
@@ -234,8 +231,9 @@ class CompoundHdf5Writer(Hdf5Writer):
 
 
 WRITERS: dict[str, WriterMaker] = {
-    ".fits": _fits_writer, ".fit": _fits_writer, ".parquet": ParquetWriter, ".pq": ParquetWriter, ".parq": ParquetWriter,
-    ".hdf5": Hdf5Writer, ".h5": CompoundHdf5Writer, ".ecsv": EcsvWriter, ".csv": CsvWriter,
+    ".fits": _fits_writer, ".fit": _fits_writer, ".parquet": ParquetWriter, ".pq": ParquetWriter,
+    ".parq": ParquetWriter, ".hdf5": Hdf5Writer, ".h5": CompoundHdf5Writer, ".ecsv": EcsvWriter,
+    ".csv": CsvWriter,
 }  # fmt: skip
 
 

@@ -44,7 +44,8 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
             del options[name]
         elif name not in inspect.signature(model.fit).parameters:
             raise CubanzError(
-                f"--{name.replace('_', '-')} does not apply to the method {model.method}. Leave it out, or see --method."
+                f"--{name.replace('_', '-')} does not apply to the method {model.method}. "
+                "Leave it out, or see --method."
             )
     model.fit(catalog, **options).save(output)
     if model.held_out:

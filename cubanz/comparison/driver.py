@@ -137,7 +137,7 @@ def compare(
         study.positions = {"training": (training.position[0], training.position[1])} | study.positions
     if count := testing.repeats(training.spectra, training.position):
         study.cautions.append(
-            f"{count:,} of the test galaxies are also in the training set, which flatters every method that learns."
+            f"{count:,} of the test galaxies are also in the training set, which flatters any method that learns."
         )
         log.warning("%s", study.cautions[-1])
     trained: list[Estimator] = []

@@ -62,7 +62,9 @@ cdef class Regressor(Network):
                 store_block(s.outputs, rows, index, &out[0])
         return result
 
-    def with_variance(self, Examples examples, const float[:, :, ::1] tiles, const float[:, ::1] reach, Py_ssize_t rows):
+    def with_variance(
+        self, Examples examples, const float[:, :, ::1] tiles, const float[:, ::1] reach, Py_ssize_t rows,
+    ):
         """Planes of the output and its variance, given the band tiles."""
         cdef Scratch s
         cdef Py_ssize_t index
@@ -118,7 +120,8 @@ cdef class Regressor(Network):
         cdef Py_ssize_t cluster, block, batch, start, g, i, row, count
         cdef Py_ssize_t size = inputs.shape[1], bands = tiles.shape[1] // 4
         cdef Py_ssize_t blocks = tiles.shape[0]
-        cdef float[:, ::1] colours = aligned(blocks, 2 * pairs.shape[0] * BLOCK), gathered = aligned(size + bands, BLOCK)
+        cdef float[:, ::1] colours = aligned(blocks, 2 * pairs.shape[0] * BLOCK)
+        cdef float[:, ::1] gathered = aligned(size + bands, BLOCK)
         cdef float[::1] mu = aligned(blocks * BLOCK)
         cdef int32_t[::1] passed = np.empty(blocks * BLOCK + 1, np.int32)
         cdef float variance[BLOCK]

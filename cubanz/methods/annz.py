@@ -145,5 +145,5 @@ class ANNz(TrainedEstimator):
                 advance(1)
         state = State(magnitudes, inputs, settings.hidden, np.array(weights), 1.0, ErrorShape())
         misses = np.abs(state.raw(spectra.photometry)[0] - spectra.z) / (1 + spectra.z)
-        state, truth = replace(state, scatter=max(float(np.median(misses)), 1e-4)), lesson.held_out
+        state, truth = replace(state, scatter=max(float(np.median(misses)), 1e-4)), lesson.calibration
         return replace(state, shape=ErrorShape.fit(*state.raw(truth.photometry), truth))

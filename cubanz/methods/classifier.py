@@ -91,7 +91,7 @@ class Classifier:
     def probabilities(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The committee's probability of class 1, and the standard deviation of its members'."""
         votes = _sigmoid(self.sharpness * self.logits(planes))
-        mean = sum(share * vote for share, vote in zip(self.shares, votes, strict=True))
+        mean: Any = sum(share * vote for share, vote in zip(self.shares, votes, strict=True))
         return mean, np.sqrt(sum(share * (vote - mean) ** 2 for share, vote in zip(self.shares, votes, strict=True)))
 
     @classmethod

@@ -30,7 +30,10 @@ class Clusters:
         require_array("colour pairs", self.pairs, np.int32, None, 2)
         require_array("cluster redshifts", self.redshifts, np.float32, None)
         require_array("cluster table", self.table, np.float32, len(self), 2 * len(self.pairs))
-        require(len(self.pairs) > 0 and len(self) <= kernels.CLUSTER_LIMIT, "the clusters are out of range")
+        require(
+            0 < len(self.pairs) <= kernels.BAND_LIMIT**2 and len(self) <= kernels.CLUSTER_LIMIT,
+            "the clusters are out of range",
+        )
 
     def __len__(self) -> int:
         return len(self.redshifts)

@@ -99,9 +99,11 @@ class School:
             spectra, tiles = self._deal()
             inputs = self.inputs(tiles)
             blend = np.concatenate([teacher.mixture(kernels.Examples(inputs), rows) for teacher in teachers], axis=1)
-            blend[0] *= np.repeat(np.float32(list(teachers.values())), len(blend[0]) // len(teachers))[:, None]
+            blend[0] *= np.repeat(np.array(list(teachers.values()), np.float32), len(blend[0]) // len(teachers))[
+                :, None
+            ]
             strata = (self._rng.random(rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
-            draws = kernels.mixture_draws(blend, strata, self._rng.standard_normal(strata.shape, np.float32))
+            draws = kernels.mixture_draws(blend, strata, self._rng.standard_normal((DRAWS, rows), np.float32))
             targets = to_tiles(np.vstack([draws, spectra.z]))
             return kernels.Examples(
                 inputs, clusters.match(tiles) if clusters else None, targets, to_tiles(spectra.weights)
@@ -112,6 +114,6 @@ class School:
             for done in range(rounds):
                 rates = STUDENT_RATE * self.plan.rates(done, rounds)
                 learn = partial(trainer.run, examples, self.plan.batches(self.lesson.rng), rates)
-                examples = together(self.lesson.pool, [learn, next_round][: 1 + (done + 1 < rounds)])[-1]
+                examples = together(self.lesson.pool, (learn, next_round) if done + 1 < rounds else (learn,))[-1]
                 advance(1)
         return student

@@ -63,7 +63,8 @@ class Coverage:
         magnitudes, colours, errors = np.split(shift, [count, 2 * count - 1])
         if beyond[:count].any() and abs(offset := np.median(magnitudes)) > 0.5:
             return (
-                f"They are typically {abs(offset):.1f} mag {'fainter' if offset > 0 else 'brighter'} than it. Either the "
+                f"They are typically {abs(offset):.1f} mag "
+                f"{'fainter' if offset > 0 else 'brighter'} than it. Either the "
                 "unit is wrong (see --unit), or the model needs spectra of galaxies like these."
             )
         if beyond[2 * count - 1 :].any():

@@ -124,4 +124,4 @@ class CuBANz(TrainedEstimator):
         state = State(inputs, clusters, *shape, np.array(student.weights), 1.0, rounds)
         pdfs = state.estimate(lesson.held_out.photometry, bands.tiles(lesson.held_out.photometry))[0]
         expected = float(np.exp(OVERCONFIDENCE / np.sqrt(len(lesson.training))))
-        return replace(state, widening=widening(pdfs, lesson.held_out, expected, TRUST, limit=2))
+        return replace(state, widening=widening(pdfs, lesson.calibration, expected, TRUST, limit=2))

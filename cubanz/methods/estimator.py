@@ -66,6 +66,8 @@ class Estimator(ABC):
     COLUMNS: ClassVar[dict[str, str]]  # the description of each result column
     FLAGS: ClassVar[Flag]  # those that the method can set
 
+    seed: int
+
     def __init__(self, seed: int = 0, **settings: Any) -> None:
         if not isinstance(seed, Integral) or seed < 0:
             raise CubanzError(f"The seed must be a whole number of 0 or more, not {seed!r}.")

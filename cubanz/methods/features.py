@@ -1,7 +1,7 @@
 """From photometry to what networks take in. kernels/features.pxi describes the tiles."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..parts import require, require_array, require_indices
 from ..tiles import to_planes
 
 ASSUMED_ERROR = 0.05  # magnitudes, for a catalogue without errors
+INPUT_LIMIT = 10_000
 SAMPLE_ROWS = 20_000  # enough for a percentile or a covariance
 MAGNITUDES, LOG_ERRORS, VARIANCES, MASKS = range(4)
 
@@ -85,6 +86,7 @@ class Inputs:
 
     def __post_init__(self) -> None:
         require_array("input sources", self.sources, np.int32, None, 2)
+        require(len(self) <= INPUT_LIMIT, "it has too many inputs")
         require_array("input scaling", self.scaling, np.float32, len(self), 5, finite=False)
 
     def __len__(self) -> int:
@@ -101,9 +103,7 @@ class Inputs:
         require_indices("an input source", self.sources[:, 1], -1, tile_rows)
 
     @classmethod
-    def scaled(
-        cls, sources: list[tuple[int, int]], centre: object = 0, scale: object = 1, limit: float = np.inf
-    ) -> Self:
+    def scaled(cls, sources: list[tuple[int, int]], centre: Any = 0, scale: Any = 1, limit: float = np.inf) -> Self:
         scaling = np.zeros((len(sources), 5), np.float32)
         scaling[:, 0], scaling[:, 1], scaling[:, 2] = centre, 1 / np.asarray(scale, float), limit
         return cls(np.array(sources, np.int32).reshape(-1, 2), scaling)

@@ -102,8 +102,8 @@ class Fit:
     @property
     def allowed(self) -> np.ndarray:
         """Which (redshift, template) can be fitted. A combination counts as one template."""
-        allowed = self.models.any(axis=2)
-        return allowed.any(axis=1, keepdims=True) if self.combine else allowed
+        brightest = self.models.max(axis=2)
+        return (brightest.max(axis=1, keepdims=True) if self.combine else brightest) > 0
 
     def require_within(self, bands: int) -> None:
         require(self.models.shape[2] == bands, "its models have other bands")
@@ -113,11 +113,12 @@ class Fit:
 
     @cached_property
     def _fitter(self) -> Any:
-        blur = (
+        blur, reach = (
             band_matrix(np.exp(-(((self.z[:, None] - self.z) / self.smoothing) ** 2))) if self.smoothing else (None, 0)
         )
+        priors = self.prior.table if self.prior else None
         switches = {"combine": self.combine, "posterior": self.posterior, "refine": self.refine}
-        return kernels.Fitter(self.z, self.models, self.prior and self.prior.table, self.model_error, *blur, **switches)
+        return kernels.Fitter(self.z, self.models, priors, self.model_error, blur, reach, **switches)
 
     def run(self, photometry: Photometry) -> tuple[Grids, Chunk]:
         """p(z) before calibration, and the kernel's planes."""

@@ -28,7 +28,7 @@ class Magnitudes:
     def fit(cls, photometry: Photometry) -> Self:
         sample = photometry.take(slice(SAMPLE_ROWS))
         limits = typical_noise(sample)
-        # With so little softening, asinh magnitudes are ordinary ones. It is the same in all bands, so colours are true.
+        # So little softening gives ordinary magnitudes. It is the same in all bands, so that colours are true.
         return cls(Bands.fit(_at_limits(sample, limits), np.full_like(limits, 1e-6 * limits.min())), limits)
 
     def tiles(self, photometry: Photometry) -> np.ndarray:

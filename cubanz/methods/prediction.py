@@ -25,6 +25,8 @@ from .estimator import Estimator
 if TYPE_CHECKING:
     from astropy.table import Table
 
+BITS = [flag.value for flag in Flag]
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -38,12 +40,13 @@ class Tally:
         return Tally(self.rows + other.rows, np.add(self.flagged, other.flagged), np.add(self.met, other.met))
 
     def count(self, flag: Flag) -> int:
-        return int(self.flagged[list(Flag).index(flag)]) if self.rows else 0
+        return int(self.flagged[BITS.index(flag)]) if self.rows else 0
 
     def summary(self, place: object, flags: Flag) -> str:
         """With the share of rows that have each of these flags."""
         lines = (
-            f"  flag {flag.value:<2} {self.count(flag) / max(self.rows, 1):7.2%} {self.count(flag):>12,}  {FLAG_MEANINGS[flag]}"
+            f"  flag {flag.value:<2} {self.count(flag) / max(self.rows, 1):7.2%} "
+            f"{self.count(flag):>12,}  {FLAG_MEANINGS[flag]}"
             for flag in flags
         )
         return "\n".join([f"{self.rows:,} rows in {place}", *lines])
@@ -83,7 +86,7 @@ class Prediction:
     def _work(self, piece: Chunk) -> tuple[Chunk, Pdfs | None, Tally]:
         inputs, met = self.reader.convert(piece)
         columns, pdfs = self.model.answer(inputs)
-        flagged = [int(np.count_nonzero(columns["flags"] & flag.value)) for flag in Flag]
+        flagged = [np.count_nonzero(columns["flags"] & bit) for bit in BITS]
         return (
             {new: piece[name] for new, name in self.passed.items()} | columns,
             pdfs,
@@ -124,7 +127,7 @@ class Prediction:
         for columns, batch in self.pieces(threads):
             if pdfs is not None:
                 pdfs.append(self._required(batch))
-            if self._filtered or self.source.rows is None:
+            if self._filtered or self.source.rows is None or self.source.rows == chunk_rows(columns):
                 parts.append(columns)
                 continue
             for name, column in columns.items():

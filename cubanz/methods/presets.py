@@ -45,6 +45,6 @@ class Zebra(TemplateFitter):
 class DeepField(TemplateFitter):
     method = "deep-field"
     PRESET: ClassVar = {
-        "templates": "kcorrect", "combine": True, "z_max": 7.0, "log_grid": True, "template_error": 0.01,
-        "prior": "benitez", "best": "peak", "refine": True, "zero_points": True, "learn_prior": True,
+        "templates": "kcorrect", "combine": True, "z_max": 7.0, "log_grid": True, "template_error": 0.0075,
+        "prior": "luminosity", "best": "peak", "refine": True, "zero_points": True, "learn_prior": True,
     }  # fmt: skip

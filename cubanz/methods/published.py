@@ -236,4 +236,4 @@ class Published(TrainedEstimator):
         weights, scatter, epochs = zip(*trained, strict=True)
         networks = (np.array(weights), np.array(scatter, np.float32), int((labels >= 0).sum()), epochs[0])
         state = State(magnitudes, inputs, clusters, *networks, 1.0, 1.0, ErrorShape(), ErrorShape())
-        return state.calibrated(lesson.held_out) if settings.calibrate else state
+        return state.calibrated(lesson.calibration) if settings.calibrate else state

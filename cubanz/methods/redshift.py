@@ -35,17 +35,15 @@ if TYPE_CHECKING:
 
 FEWEST_SPECTRA, FEW_SPECTRA = 20, 200
 REFERENCE_ROWS = 4000
-import os
-
-A = float(os.environ.get("A", 0))
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """What a method learns from. It may choose settings and calibrate on `held_out`, but must not fit to it."""
+    """What a method learns from. It may choose settings on `held_out`, but must not fit to it."""
 
     training: Spectra
     held_out: Spectra
+    calibration: Spectra  # the same galaxies, weighted to be like the target if there is one
     bands: Bands
     rng: np.random.Generator
     pool: Pool
@@ -102,10 +100,8 @@ class RedshiftEstimator(Estimator):
             outside = uncovered(target, bands, coverage)
             ratio = density_ratio(bands, some, target.take(~outside), None, self.seed, pool)
             held_out = replace(plain, weights=ratio(plain))
-            if A:
-                training = replace(training, weights=(w := ratio(training) ** A) / w.mean())
         parts = {"origin": sample.origin, "bands": bands, "coverage": coverage, "spectra": len(spectra)}
-        parts["state"] = learn(Lesson(training, held_out, bands, rng, pool))
+        parts["state"] = learn(Lesson(training, plain, held_out, bands, rng, pool))
         outcomes = _outcomes(parts, held_out, pool)
         parts["held_out"] = outcomes.scores(plain.weights)
         parts["target"] = (

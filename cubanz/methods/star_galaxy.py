@@ -84,7 +84,7 @@ class StarGalaxy(Estimator):
                 training, held_out, (settings.width,) * settings.layers, settings.committee, rng, pool
             )
         ends = np.array([np.fmin.reduce(objects.planes, axis=1), np.fmax.reduce(objects.planes, axis=1)])
-        ranges = np.nan_to_num(ends + np.float32([[-0.05], [0.05]]) * (ends[1] - ends[0]))
+        ranges = np.nan_to_num(ends + np.array([[-0.05], [0.05]], np.float32) * (ends[1] - ends[0]))
         scores = class_scores(held_out.labels, classifier.probabilities(held_out.planes)[0], held_out.weights)
         parts = {"label": label, "features": names, "ranges": ranges, "objects": len(order)}
         return self._adopt(parts | {"classifier": classifier, "held_out": scores})

@@ -1,5 +1,6 @@
 """Spectra are seldom like the survey that they serve. This weighs them to match it, and says what they miss."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -62,7 +63,8 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
     reader = PhotometryReader(source, options, origin)
     if absent := [band for band in origin.bands if band not in reader.layout.columns]:
         raise CubanzError(
-            f"The target {source.label} has no band {listed(absent)}, so it cannot be compared with the spectra. Train on "
+            f"The target {source.label} has no band {listed(absent)}, so it cannot be compared "
+            "with the spectra. Train on "
             f"the bands that both have, with --bands {','.join(reader.layout.columns)}."
         )
     reader.announce()
@@ -82,7 +84,8 @@ def uncovered(target: Photometry, bands: Bands, coverage: Coverage) -> np.ndarra
     outside = coverage.outside(tiles, len(target))
     if (~outside).sum() < max(0.02 * len(target), FEWEST_TARGETS / 2):
         raise CubanzError(
-            f"The target and the spectra hardly overlap: {outside.mean():.1%} of its galaxies are outside their coverage, so "
+            f"The target and the spectra hardly overlap: {outside.mean():.1%} of its galaxies are "
+            "outside their coverage, so "
             f"no weights can make them match. {coverage.why_outside(tiles, len(target), target.bands)}"
         )
     return outside
@@ -119,7 +122,7 @@ def density_ratio(
 
 
 def quantity_names(bands: tuple[str, ...]) -> list[str]:
-    return [*bands, *(f"{blue}−{red}" for blue, red in zip(bands, bands[1:], strict=False))]
+    return [*bands, *(f"{blue}−{red}" for blue, red in itertools.pairwise(bands))]
 
 
 def _quantities(bands: Bands, photometry: Photometry) -> np.ndarray:
@@ -169,7 +172,7 @@ class Target:
         ranges = np.percentile(wanted[:, outside] if outside.any() else wanted, [10, 90], axis=1).T.astype(
             float, order="C"
         )
-        scores, expected = held_out.scores(weights), {}
+        scores, expected = held_out.scores(weights), dict[str, float]()
         for name, moves in resampled_scores(held_out, weights).items():
             expected |= {name: scores[name], f"{name}_err": float(moves.std())}
         size = effective_size(weights)

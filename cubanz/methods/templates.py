@@ -56,7 +56,7 @@ class Settings:
     use_errors: bool = True
     error_floor: float = setting(0.03, 0, 2)
     template_error: float = setting(0.0, 0, 1)
-    prior: str = setting("flat", choices=("flat", "benitez", "self-consistent"))
+    prior: str = setting("flat", choices=("flat", "benitez", "luminosity", "self-consistent"))
     prior_band: str = ""
     marginalise: bool = True
     smoothing: float = setting(0.0, 0, 1)
@@ -74,7 +74,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not 3 <= self._nodes() <= NODE_LIMIT:
             raise CubanzError(
-                f"z_min, z_max and z_step give {max(self._nodes(), 0):,} redshifts. The grid must have 3 to {NODE_LIMIT:,}."
+                f"z_min, z_max and z_step give {max(self._nodes(), 0):,} redshifts. The grid "
+                f"must have 3 to {NODE_LIMIT:,}."
             )
         if self.combine and self.repair:
             raise CubanzError("Repair works on single templates. Set repair=0, or combine=false.")
@@ -128,7 +129,9 @@ class TemplateFitter(RedshiftEstimator):
         fit, telescope, templates, band = self._build(sample, named, some)
 
         def learn(lesson: Lesson) -> Fit:
-            return Tutor(fit, telescope, templates, lesson.training, lesson.held_out, lesson.pool).teach(settings, band)
+            return Tutor(fit, telescope, templates, lesson.training, lesson.held_out, lesson.pool).teach(
+                settings, band, lesson.calibration
+            )
 
         if spectra >= FEWEST_SPECTRA:
             with Pool(threads) as pool:  # there is little to fit, so more spectra can judge it
@@ -200,6 +203,8 @@ class TemplateFitter(RedshiftEstimator):
             fit = replace(
                 fit, prior=priors.benitez(z, priors.galaxy_kinds(library), settings.interpolate, fit.allowed, band)
             )
+        elif settings.prior == "luminosity":
+            fit = replace(fit, prior=priors.luminosity(z, fit.allowed, band))
         elif settings.prior == "self-consistent" and len(some) >= FEWEST_SPECTRA:
             fit = replace(fit, prior=consistent_prior(fit, some))
         elif settings.marginalise:
@@ -233,8 +238,10 @@ def _with_prior_noted(fit: Fit, some: Photometry) -> Fit:
     prior = fit.prior
     if prior is None or len(prior.table) == 1:
         return fit
-    note = f"{some.bands[prior.band]}, held between {prior.brightest:.1f} and {prior.brightest + prior.step * (len(prior.table) - 1):.1f}"
+    last = len(prior.table) - 1
+    note = f"{some.bands[prior.band]}, held between {prior.brightest:.1f} and {prior.brightest + prior.step * last:.1f}"
     if len(some):
-        note += f"; {np.isin(prior.bins(reference_magnitudes(some, prior.band)), (0, len(prior.table) - 1)).mean():.0%} of these galaxies are at a limit"
+        held = np.isin(prior.bins(reference_magnitudes(some, prior.band)), (0, last))
+        note += f"; {held.mean():.0%} of these galaxies are at a limit"
     log.info("The %s prior's magnitude is %s.", prior.kind, note)
     return replace(fit, facts=fit.facts | {"prior_magnitude": note})

@@ -23,8 +23,6 @@ from .target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, density_ratio
 
 CELLS = 100
 EXACT_ROWS = 30_000  # later rows each add one random draw from their p(z), which is as good in such numbers
-# A trained model's means vary more than an average of its spectra would. This factor was measured over many seeds.
-TRAINING_NOISE = 1.3
 DESCRIPTIONS = {
     "z_low": "Lower edge of the bin in z_phot",
     "z_high": "Upper edge of the bin",
@@ -52,7 +50,10 @@ def _variances(pdfs: Pdfs) -> np.ndarray:
 
 
 class _Stacker:
-    """Sums a piece of a catalogue into bins. Row b of a sum holds its galaxies, weight, weight², z, outside, and cells."""
+    """Sums a piece of a catalogue into bins.
+
+    Row b of a sum holds its galaxies, weight, weight², z, outside, and cells.
+    """
 
     def __init__(
         self, model: RedshiftEstimator, catalog: Any, edges: np.ndarray, weights: str | None, options: ColumnOptions
@@ -92,12 +93,11 @@ class _Stacker:
         ]
         if before < EXACT_ROWS:
             below = np.nan_to_num(pdfs.cdf(self.cells)).T
-            masses = np.diff([np.bincount(bins, weights * share, count) for share in below], axis=0)
+            masses: np.ndarray = np.diff([np.bincount(bins, weights * share, count) for share in below], axis=0)
         else:
-            cell = (
-                np.nan_to_num(pdfs.sample(1, before)[:, 0] / np.float32(self.cells[1])).clip(0, CELLS).astype(np.intp)
-            )
-            masses = np.bincount(cell * count + bins, weights, (CELLS + 1) * count).reshape(-1, count)[:-1]
+            draws = np.nan_to_num(pdfs.sample(1, before)[:, 0] / np.float32(self.cells[1]))
+            places = draws.clip(0, CELLS).astype(np.intp) * count + bins
+            masses = np.bincount(places, weights, (CELLS + 1) * count).reshape(-1, count)[:-1]
         known = np.isfinite(columns["z_phot"]) & ~outside & (weights > 0)
         return (
             np.vstack([sums, masses]).T[:-1],
@@ -109,15 +109,18 @@ class _Stacker:
 def _against_spectra(
     table: Table, sizes: np.ndarray, stacker: _Stacker, spectra: Spectra, held: int, trained_on: int
 ) -> None:
-    """Fills in what needs spectra, whose weights make them like the catalogue. `sizes` are its bins' effective sizes."""
+    """Fills in what needs spectra, whose weights make them like the catalogue.
+
+    `sizes` are its bins' effective sizes.
+    """
     columns, pdfs = stacker.model.answer(spectra.photometry)
     bins, variances, step = stacker.bins(columns["z_phot"]), _variances(pdfs), stacker.cells[1]
     for at, row in enumerate(table):
-        inside = np.flatnonzero(bins == at)
+        inside: np.ndarray = np.flatnonzero(bins == at)
         if len(inside) < FEWEST or not row["weight"]:
             continue
         weights = spectra.weights[inside] / spectra.weights[inside].sum()
-        training = TRAINING_NOISE**2 * (weights**2 @ variances[inside]) * len(spectra) / trained_on
+        training = (weights**2 @ variances[inside]) * len(spectra) / trained_on
         row["mean_z_err"] = np.sqrt(training + weights @ variances[inside] / sizes[at])
         inside = inside[inside < held]
         row["effective_spectra"] = size = effective_size(spectra.weights[inside])
@@ -138,7 +141,8 @@ def _against_spectra(
         row["disagree"] = abs(sigmas) > 2.6 or np.abs(gaps).max() * np.sqrt(size) > 1.63  # each a chance of 1%
         if row["disagree"]:
             log.warning(
-                "In the bin %g–%g, the stacked p(z) and the spectra disagree: their means differ by %.1fσ, and their shapes "
+                "In the bin %g–%g, the stacked p(z) and the spectra disagree: their means differ "
+                "by %.1fσ, and their shapes "
                 "most at z = %.2f.", row["z_low"], row["z_high"], abs(sigmas), stacker.cells[1 + np.abs(gaps).argmax()],
             )  # fmt: skip
 

@@ -212,8 +212,8 @@ class Tutor:
         )
         yield replace(fit, prior=priors.learnt(fit.z.astype(float), at.nodes, shares, magnitudes, fit.allowed, band))
 
-    def calibrate(self) -> None:
-        pdfs, truth = Grids.join([pdfs for pdfs, _ in self._runs(self.fit)]), self.held_out
+    def calibrate(self, truth: Spectra) -> None:
+        pdfs = Grids.join([pdfs for pdfs, _ in self._runs(self.fit)])
         factor = widening(pdfs, truth)
         before, after = (
             np.average(np.abs(p.pit(truth.z) - 0.5) < 0.34, weights=truth.weights) for p in (pdfs, pdfs.widened(factor))
@@ -222,7 +222,7 @@ class Tutor:
         self.fit = replace(self.fit, widening=factor if kept else 1.0)
         self._record("intervals", f"{'kept' if kept else 'not kept'}: coverage68 {before:.3f} → {after:.3f}")
 
-    def teach(self, settings: Any, band: int) -> Fit:
+    def teach(self, settings: Any, band: int, calibration: Spectra) -> Fit:
         steps = {
             "band_scatter": self.scatter() if not self.training.photometry.has_errors else None,
             "zero_points": self.zero_points() if settings.zero_points else None,
@@ -234,7 +234,7 @@ class Tutor:
                 if candidates:
                     self.consider(step, candidates)
                 advance(1)
-        self.calibrate()
+        self.calibrate(calibration)
         return self.fit
 
 

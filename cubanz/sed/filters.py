@@ -28,7 +28,8 @@ def implied_filters(origin: Origin) -> str:
     implied = LEGACY_SETS.get(origin.systems) if origin.survey == "Legacy Surveys" else implied  # type: ignore[arg-type]
     if implied is None:
         raise CubanzError(
-            f"Template fits need the filter curves of {listed(origin.bands)}, and the columns do not say which they are. "
+            f"Template fits need the filter curves of {listed(origin.bands)}, and the columns "
+            "do not say which they are. "
             f"Give --filters: one or more of {listed(SETS)} or speclite's other sets, or a folder of curves."
         )
     return implied

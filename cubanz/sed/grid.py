@@ -92,7 +92,8 @@ class Telescope:
                     else f"z_max={blue / max(c.wavelength[0] for c in late) - 1.005:.2f}"
                 )
                 raise CubanzError(
-                    f"The templates {listed((c.name for c in short or late), 5)} do not cover the band {band.name} at every "
+                    f"The templates {listed((c.name for c in short or late), 5)} do not cover the "
+                    f"band {band.name} at every "
                     f"redshift of the grid. Leave the band out with --bands, choose other templates, or --set {remedy}."
                 )
 

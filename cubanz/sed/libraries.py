@@ -27,7 +27,8 @@ def load_library(templates: str) -> list[Curve]:
     path = Path(templates).expanduser()
     if not path.is_file():
         raise CubanzError(
-            f"The templates {templates} are no file and no set. Give a list of spectra, a FITS grid, or one of {listed([*BUNDLED, 'bc03'])}."
+            f"The templates {templates} are no file and no set. Give a list of spectra, a FITS grid, or one "
+            f"of {listed([*BUNDLED, 'bc03'])}."
         )
     return _fits_grid(path) if re.search(r"\.fits?(\.gz)?$", path.name.lower()) else _listed_spectra(path)
 
@@ -60,7 +61,8 @@ def _listed_spectra(path: Path) -> list[Curve]:
         found = next((place for place in places if "\0" not in words[eazy] and place.is_file()), None)
         if found is None:
             raise CubanzError(
-                f"{path}, line {number}: there is no spectrum {words[eazy][:80]!r} in {listed(p.parent for p in places)}."
+                f"{path}, line {number}: there is no spectrum {words[eazy][:80]!r} in "
+                f"{listed(p.parent for p in places)}."
             )
         try:
             spectra.append(Curve.read(found, *[float(word) for word in words[2:4] if eazy]))

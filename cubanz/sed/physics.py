@@ -1,5 +1,7 @@
 """What happens to light on its way."""
 
+from typing import Any
+
 import numpy as np
 
 LYMAN_LIMIT = 912
@@ -23,11 +25,20 @@ def calzetti(rest: np.ndarray) -> np.ndarray:
     return np.maximum(2.659 * curve + 4.05, 0)
 
 
-def age_of_universe(z: np.ndarray) -> np.ndarray:
-    """In Gyr, for a flat universe with H0 = 70 and Ωm = 0.3."""
+def _cosmology() -> Any:
     from astropy.cosmology import FlatLambdaCDM
 
-    return FlatLambdaCDM(H0=70, Om0=0.3).age(z).to_value("Gyr")
+    return FlatLambdaCDM(H0=70, Om0=0.3)
+
+
+def age_of_universe(z: np.ndarray) -> np.ndarray:
+    """In Gyr."""
+    return _cosmology().age(z).to_value("Gyr")
+
+
+def dimming(z: np.ndarray) -> np.ndarray:
+    """An apparent AB magnitude less the absolute one at the wavelength that it left with."""
+    return _cosmology().distmod(np.maximum(z, 1e-4)).value - 2.5 * np.log10(1 + z)
 
 
 def template_error(rest: np.ndarray) -> np.ndarray:

@@ -10,12 +10,14 @@ from ..errors import CubanzError
 from ..parts import require, require_array
 from .curves import Curve
 from .grid import between
+from .physics import dimming
 
 TABLE_LIMIT = 60_000_000
 FLOOR = 1e-10  # of a bin's highest value
 # Benítez (2000), Table 1, for ellipticals, spirals and irregulars.
 ALPHA, Z_0, K_M = np.array([[2.465, 1.806, 0.906], [0.431, 0.390, 0.0626], [0.0913, 0.0636, 0.123]])
 FRACTIONS, K_T = np.array([[0.35, 0.50], [0.450, 0.147]])
+BRIGHTEST_GALAXIES = -24  # an absolute magnitude
 # Between the three kinds, in the rest-frame ratio of F_λ at 3200-3700 Å to that at 5000-6000 Å.
 BLUENESS_EDGES = (0.42, 0.81)
 
@@ -53,7 +55,8 @@ class Prior:
 def _require_size(*shape: int) -> None:
     if np.prod(shape) > TABLE_LIMIT:
         raise CubanzError(
-            f"A prior of {' × '.join(map(str, shape))} values is over the limit of {TABLE_LIMIT:,}. Use fewer templates, or prior=flat."
+            f"A prior of {' × '.join(map(str, shape))} values is over the limit of {TABLE_LIMIT:,}. Use "
+            "fewer templates, or prior=flat."
         )
 
 
@@ -76,6 +79,15 @@ def benitez(z: np.ndarray, kinds: np.ndarray, interpolation: int, allowed: np.nd
     low, share = between(len(kinds), interpolation)
     table = table[..., low] * (1 - share) + table[..., np.minimum(low + 1, len(kinds) - 1)] * share
     return Prior.of("benitez", np.tile(table, allowed.shape[1] // len(low)), allowed, band, 20.0, 0.1)
+
+
+def luminosity(z: np.ndarray, allowed: np.ndarray, band: int) -> Prior:
+    """Flat, but for an exponential fall where a galaxy would be brighter than any known."""
+    magnitudes = np.arange(12, 28.1, 0.25)
+    _require_size(len(magnitudes), *allowed.shape)
+    excess = 10 ** (-0.4 * (magnitudes[:, None] - dimming(z) - BRIGHTEST_GALAXIES))
+    table = np.exp(excess.min(axis=1, keepdims=True) - excess)
+    return Prior.of("luminosity", table[:, :, None] * np.ones(allowed.shape), allowed, band, 12.0, 0.25)
 
 
 def _smoothed(counts: np.ndarray, z: np.ndarray, width: float) -> np.ndarray:

@@ -1,0 +1,110 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.table import Table
+from sky import galaxies
+
+import cubanz
+from cubanz import CuBANz, CubanzError
+from cubanz.catalog.rows import Reservoir
+
+QUICK = {"committee": 2, "layers": 2}
+BINS = [0.1, 0.3, 0.5, 0.75]
+
+
+def bright_spectra():
+    table = galaxies(30_000, 1)
+    return table[np.random.default_rng(0).random(len(table)) < 10 ** (-0.45 * (table["mag_r"] - 18.5))]
+
+
+@pytest.fixture(scope="module")
+def aimed():
+    return CuBANz(**QUICK).fit(bright_spectra(), target=galaxies(8000, 2))
+
+
+def test_expected_scores_are_nearer_the_truth_than_the_plain_ones(aimed):
+    truth, expected = aimed.evaluate(galaxies(8000, 2)), aimed.info()["target"]["expected"]
+    assert abs(expected["nmad"] - truth["nmad"]) < min(3 * expected["nmad_err"], truth["nmad"] - aimed.held_out["nmad"])
+    assert (
+        0.62 < truth["coverage68"] < 0.74
+        and 50 < aimed.info()["target"]["effective_spectra"] < aimed.held_out["rows"] / 1.5
+    )
+
+
+def test_a_representative_target_does_no_harm(model, test_set):
+    same = CuBANz().fit(galaxies(3000, seed=1), target=galaxies(3000, 7))
+    assert same.info()["target"]["effective_spectra"] > 0.9 * same.held_out["rows"]
+    assert same.evaluate(test_set)["cde_loss"] == pytest.approx(model.evaluate(test_set)["cde_loss"], rel=0.01)
+
+
+def test_train_says_what_the_spectra_miss(run):
+    spectra, target = galaxies(1500, 1), galaxies(2000, 2)
+    spectra[spectra["mag_r"] < 20].write("a.fits")
+    target.write("b.fits")
+    done = run("train", "a.fits", "-o", "m.cubanz", "--target", "b.fits", "--method", "annz", "--set", "iterations=30")
+    about = cubanz.load("m.cubanz").info()["target"]
+    assert np.mean(target["mag_r"] > 20.3) <= about["uncovered_share"] < np.mean(target["mag_r"] > 20)
+    assert float(about["uncovered_lie_mostly_at"]["r"].split()[0]) > 20.1
+    assert "±" in done.stdout and "fixed colour" in done.stderr and Path("m_coverage.png").stat().st_size > 10_000
+
+
+def test_unsuitable_targets():
+    far = galaxies(500, 2)
+    for band in "ugriz":
+        far[f"mag_{band}"] += 9
+    for target, message in (
+        (far, "hardly overlap.*fainter"),
+        (galaxies(500, 2, "griz"), "no band u.*--bands g,r,i,z"),
+        (galaxies(9), "9 usable rows"),
+    ):
+        with pytest.raises(CubanzError, match=message):
+            CuBANz().fit(galaxies(300), target=target)
+
+
+def test_zebra_without_spectra_iterates_its_prior_on_the_target():
+    near, far = (
+        table[(table["redshift"] > 0.5) == side] for table, side in ((galaxies(600), False), (galaxies(600), True))
+    )
+    models = [cubanz.create("zebra", learn=False).fit(near, filters="sdss", target=target) for target in (None, far)]
+    priors = [
+        m.learnt.parts["state"].prior.table
+        for m in (*models, cubanz.create("zebra", learn=False).fit(far, filters="sdss"))
+    ]
+    assert np.allclose(priors[1], priors[2], atol=1e-4) and not np.allclose(priors[0], priors[1], atol=0.1)
+
+
+def test_nz(aimed):
+    table = galaxies(60_000, 3)
+    table["w"] = np.where(table["mag_g"] - table["mag_r"] > 0.8, 3.0, 0.5)
+    found, z_phot = aimed.nz(table, BINS, weights="w", threads=2), aimed.predict(table)["z_phot"]
+    assert found.as_array().tobytes() == aimed.nz(table, BINS, weights="w", threads=1).as_array().tobytes()
+    for row in found:
+        inside = table[(z_phot >= row["z_low"]) & (z_phot < row["z_high"])]
+        truth, step = np.average(inside["redshift"], weights=inside["w"]), 2 * row["z"][0]
+        assert (row["galaxies"], row["weight"]) == (len(inside), pytest.approx(inside["w"].sum()))
+        assert abs(row["mean_z"] - truth) < 0.008 and 0 < row["mean_z_err"] < row["mean_z_spectra_err"] < 0.03
+        assert abs(row["mean_z_spectra"] - truth) < 3.5 * row["mean_z_spectra_err"] and not row["disagree"]
+        np.testing.assert_allclose([row["nz"].sum() * step, row["nz"] @ row["z"] * step], [1, row["mean_z"]], atol=2e-3)
+
+
+def test_nz_points_out_a_disagreement(notes):
+    wrong = cubanz.create("sdss-lrg", repair=0).fit(galaxies(3000), filters="sdss")
+    assert wrong.nz(galaxies(3000, 2), BINS)["disagree"].any() and "disagree" in notes.text
+
+
+@pytest.mark.parametrize("kind", ["fits", "csv"])
+def test_nz_command_with_an_empty_bin(run, files, kind):
+    done = run("nz", "m.cubanz", "test.fits", "-o", f"nz.{kind}", "--bins", "0.1,0.5,3,4")
+    table = Table.read(f"nz.{kind}")
+    assert table["galaxies"][2] == 0 and np.isnan(np.ma.filled(table["mean_z"], np.nan)[2]) and Path("nz.png").exists()
+    assert "mean_z_spectra" in done.stdout and "fixed colour" in done.stderr
+    assert "rising" in run("nz", "m.cubanz", "test.fits", "-o", "x.fits", "--bins", "0.5", status=2).stderr
+
+
+def test_a_reservoir_is_uniform():
+    reservoir = Reservoir(2000)
+    for start in range(0, 100_000, 700):
+        reservoir.add({"row": np.arange(start, start + 700)})
+    rows = reservoir.sample()["row"]
+    assert len(set(rows)) == 2000 and np.abs(np.histogram(rows, 5)[0] - 400).max() < 70

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -100,7 +101,10 @@ def test_a_full_disk_leaves_nothing(files, outputs):
 )
 def test_ctrl_c_stops_and_leaves_nothing(files, arguments):
     galaxies(400_000 if "predict" in arguments else 30_000).write("big.fits")
-    with subprocess.Popen([*COMMAND, *arguments.split()], stderr=subprocess.PIPE, text=True) as process:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen(
+        [*COMMAND, *arguments.split()], stderr=subprocess.PIPE, text=True, preexec_fn=listen
+    ) as process:
         process.stderr.readline()
         if "train" in arguments:
             with pytest.raises(subprocess.TimeoutExpired):

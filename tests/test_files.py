@@ -115,6 +115,7 @@ HEAD, BODY = CSV.split("\n", 1)
         CSV.replace("\n", "\n" + "," * 13 + "\n"),
         CSV.replace("\n", ",\n"),
         CSV.rstrip(),
+        "\n".join(f'{line},"a note,\nin two lines"' if at else line + ",note" for at, line in enumerate(CSV.split())),
         "My galaxies, 2024\n\n" + CSV,
         "Run 7" + "," * 13 + "\n" + CSV,
         "#Table1" + "," * 13 + "\n" + CSV,
@@ -126,7 +127,7 @@ HEAD, BODY = CSV.split("\n", 1)
         + BODY.replace(",", " "),
         "\n".join([HEAD, " ,deg,deg" + ",mag" * 10 + ", ", ",".join(["---"] * 14), BODY]).replace(",", "\t"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_text_as_people_save_it(model, tmp_path, text):
     (tmp_path / "a.txt").write_bytes(text.encode())

@@ -33,6 +33,12 @@ class Finding:
         return float(norm.isf(max(self.chance, 1e-300) / 2))
 
 
+def directions(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    """Unit vectors, with a row for each axis."""
+    ra, dec = np.radians(ra, dtype=float), np.radians(dec, dtype=float)
+    return np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+
+
 def healpix(ra: np.ndarray, dec: np.ndarray, most: int) -> tuple[np.ndarray, int]:
     """Nested pixel numbers at the finest resolution that occupies at most so many, and its nside."""
     from astropy import units
@@ -172,8 +178,7 @@ class SkyCheck:
         """None if too few galaxies have positions."""
         if self.placed.sum() < FEWEST_GALAXIES or self.ra is None or self.dec is None:
             return None
-        ra, dec = (np.radians(np.where(self.placed, angle, 0), dtype=float) for angle in (self.ra, self.dec))
-        places = np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+        places = directions(np.where(self.placed, self.ra, 0), np.where(self.placed, self.dec, 0))
         spreads, axes = np.linalg.eigh(np.cov(places[:, self.placed]))
         wide = spreads > 0.03 * spreads.max()  # a small field has two directions, and a stripe has one
         return self._test(axes.T[wide] @ places, self.placed) if wide.any() else None

@@ -1,11 +1,12 @@
 """Text tables with any common separator, streamed through pyarrow."""
 
+import gzip
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
-from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -31,15 +32,11 @@ class TextSource(Source):
         with self._lines() as lines:
             opening = [line.rstrip("\n") for line in islice(lines, HEADER_LINES)]
         self._header = header = read_header(opening, self.label)
-        self._empty = len(opening) < HEADER_LINES and not any(line.strip() for line in opening[header.skip :])
         self.fields = {name: Field(unit.strip("[]()")) for name, unit in zip(header.names, header.units, strict=True)}
         self.headerless = header.headerless
 
-    def _bytes(self) -> pa.NativeFile:
-        return pa.input_stream(self.path, compression="gzip" if self._gzipped else None)
-
-    def _lines(self) -> TextIOWrapper:
-        return TextIOWrapper(self._bytes(), encoding="utf-8-sig", errors="replace")
+    def _lines(self, errors: str = "replace") -> TextIO:
+        return (gzip.open if self._gzipped else open)(self.path, "rt", encoding="utf-8-sig", errors=errors)
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row with its line number. This is slow, and serves only to place a fault."""
@@ -57,25 +54,41 @@ class TextSource(Source):
                 )
         return CubanzError(f"{self.label} has a quotation mark out of place, or text that is not UTF-8.")
 
-    def _blocks(self, names: list[str], wanted: list[str], separator: str) -> Iterator[pa.RecordBatch]:
-        def on_ragged(row: csv.InvalidRow) -> str:
-            return "skip" if is_comment(row.text) or not row.text.strip(' \t,;|"') else "error"
+    def _passages(self) -> Iterator[str]:
+        """The text after the header, in runs of whole rows."""
+        with self._lines("surrogateescape") as lines:
+            for _ in range(self._header.skip):
+                lines.readline()
+            while text := lines.read(BLOCK_BYTES) + lines.readline():
+                rest, quotes = list[str](), text.count('"') if '"' in text else 0
+                while quotes % 2 and len(rest) < HEADER_LINES and (line := lines.readline()):  # a cell of several lines
+                    rest.append(line)
+                    quotes += line.count('"')
+                yield text + "".join(rest)
 
-        whole_lines = len(names) == 1
-        with self._bytes() as stream:
-            yield from csv.open_csv(
-                stream,
-                csv.ReadOptions(
-                    use_threads=False, block_size=BLOCK_BYTES, skip_rows=self._header.skip, column_names=names
-                ),
+    def _blocks(self, names: list[str], wanted: list[str], separator: str) -> Iterator[pa.RecordBatch]:
+        def parse(text: str) -> pa.Table:
+            # pyarrow's threads can abort the process at exit if they hold a Python object, so they get a copy.
+            (copy := pa.BufferOutputStream()).write(text.encode(errors="surrogateescape") + b"\n")
+            return csv.read_csv(
+                pa.BufferReader(copy.getvalue()),
+                csv.ReadOptions(use_threads=False, block_size=4 * len(text) + 16, column_names=names),
                 csv.ParseOptions(
-                    delimiter=separator,
-                    quote_char=False if whole_lines else '"',
-                    newlines_in_values=not whole_lines,
-                    invalid_row_handler=on_ragged,
+                    delimiter=separator, quote_char='"' if len(names) > 1 else False, newlines_in_values=True
                 ),
                 csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
             )
+
+        for text in self._passages():
+            try:
+                yield from parse(text).to_batches()
+            except pa.ArrowInvalid:
+                rows = (
+                    line
+                    for line in text.split("\n")
+                    if not is_comment(line) and (line.strip(' \t,;|"') or line.count(separator) + 1 == len(names))
+                )
+                yield from parse("\n".join(rows)).to_batches()
 
     def _spaced(self, wanted: list[str]) -> Iterator[Texts]:
         for block in self._blocks(["line"], ["line"], "\x1f"):
@@ -105,9 +118,7 @@ class TextSource(Source):
     def _texts(self, wanted: list[str]) -> Iterator[Texts]:
         found = False
         try:
-            for texts in (
-                () if self._empty else (self._spaced if self._header.separator == " " else self._separated)(wanted)
-            ):
+            for texts in (self._spaced if self._header.separator == " " else self._separated)(wanted):
                 found = True
                 yield texts
         except pa.ArrowInvalid as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..assess.sky import SkyCheck
+from ..assess.sky import SkyCheck, directions
 from ..assess.study import SkySection, Study
 from ..catalog.bands import wavelength
 from ..catalog.conventions import IDS, POSITIONS, first_present
@@ -122,10 +122,6 @@ class Spectroscopy:
                 spectra.photometry.bands, list(set(other.photometry.bands) & set(self.spectra.photometry.bands))
             )
             return np.vstack([np.nan_to_num(spectra.photometry.magnitudes()[shared]), spectra.z])
-
-        def directions(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-            ra, dec = np.radians(ra), np.radians(dec)
-            return np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
         found = near(marks(self.spectra), marks(other), 2e-4)
         if self.position and position:

@@ -1,6 +1,6 @@
 """CuBANz as Samui & Samui Pal (2017) describe it, in sections 3 to 5. docs/methods.md gives our readings."""
 
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -28,6 +28,7 @@ FIRST_SLOPE, LAST_SLOPE = 1.5, 0.75
 STAGE_EPOCHS = 50  # λ falls, and progress is judged, after each stage
 SLOPE_STAGES = 40  # in which λ falls by 1/e of the way
 PATIENCE, LEAST_GAIN = 5, 0.001  # stages; share of the squared error
+HELD_OUT_PATIENCE = 30  # stages
 LEAST_ERROR = 1e-4
 COLOUR_VALUES = 100_000  # colours held at once in prediction, to stay in the cache
 
@@ -161,14 +162,14 @@ class State:
 
 
 def back_propagate(
-    network: Any, inputs: np.ndarray, spectra: Spectra, rate: float, most_epochs: int, stop: threading.Event
+    network: Any, inputs: np.ndarray, spectra: Spectra, rate: float, most_epochs: int, done: Callable[[Any], bool]
 ) -> tuple[np.ndarray, float, int]:
     """Eqs. 5–9. Returns the best weights, their rms and the epochs run. A stage that loses ground halves the rate."""
     spectra = replace(spectra, weights=spectra.weights / spectra.weights.mean())
     examples, best = examples_of(inputs, spectra), np.array(network.weights)
     least, marked, stale, slope, epochs = np.inf, np.inf, 0, FIRST_SLOPE, 0
     rate /= min(len(spectra), BLOCK) * max(len(network.matrices(best)[0]) / 21, 1)
-    while epochs < most_epochs and stale < PATIENCE and not stop.is_set():
+    while epochs < most_epochs and stale < PATIENCE and not done(network):
         stage = min(STAGE_EPOCHS, most_epochs - epochs)
         network.slope = LAST_SLOPE + (FIRST_SLOPE - LAST_SLOPE) * np.exp(-epochs / STAGE_EPOCHS / SLOPE_STAGES)
         if (loss := network.descend(examples, rate, stage, best, least)) < least:
@@ -216,6 +217,15 @@ class Published(TrainedEstimator):
         low, high = np.percentile(to_planes(Inputs.scaled(sources)(sample), len(labels)), [10, 90], axis=1)
         inputs = Inputs.scaled(sources, low, np.maximum(high - low, 0.01))
 
+        tests, errors = examples_of(_scaled(inputs, magnitudes.tiles(lesson.held_out.photometry)), lesson.held_out), []
+
+        def overfitted(network: Any) -> bool:
+            """With many bands, the error in training can fall for ever."""
+            errors.append(network.total_loss(tests))
+            return lesson.pool.stopping.is_set() or min(errors) > 0.99 * min(
+                errors[:-HELD_OUT_PATIENCE], default=np.inf
+            )
+
         def train(task: tuple[int, np.random.Generator]) -> tuple[np.ndarray, float, int]:
             cluster, rng = task
             spectra = training if cluster < 0 else training.take(np.flatnonzero(labels == cluster))
@@ -226,7 +236,8 @@ class Published(TrainedEstimator):
             last[-1] = spectra.z.mean()
             epochs = settings.whole_epochs if cluster < 0 else settings.cluster_epochs
             scaled = _scaled(inputs, magnitudes.tiles(spectra.photometry))
-            return back_propagate(network, scaled, spectra, settings.learning_rate, epochs, lesson.pool.stopping)
+            done = overfitted if cluster < 0 else lambda _: lesson.pool.stopping.is_set()
+            return back_propagate(network, scaled, spectra, settings.learning_rate, epochs, done)
 
         trained, tasks = [], zip(range(-1, len(clusters)), lesson.rng.spawn(len(clusters) + 1), strict=True)
         with progress("Training", len(clusters) + 1, "networks") as advance:

@@ -118,7 +118,7 @@ def test_callers_data_is_unchanged_and_the_library_is_silent(capsys):
         (25, "ugriz", True, 0.15),
         (200, "gri", True, 0.12),
         (600, "ugriz", False, 0.04),
-        (500, [f"b{k}" for k in range(60)], True, 0.02),
+        (500, [f"b{k}" for k in range(60)], True, 0.012),
     ],
 )
 def test_small_narrow_and_wide_training_sets(rows, bands, errors, nmad):

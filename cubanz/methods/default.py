@@ -21,6 +21,8 @@ from .settings import setting
 
 SOFT_LIMIT = 5
 WAVE_TURNS = 0.25
+# Among many bands, the colours of neighbours are mostly noise, and waves of them help a network to overfit.
+FEW_BANDS, MANY_BANDS = 6, 10
 COLOUR_REACH = 2
 MOST_CLUSTERS = 128
 # Networks trained on n spectra are too sure by about exp(OVERCONFIDENCE / sqrt(n)). That belief counts for as much
@@ -100,8 +102,11 @@ class CuBANz(TrainedEstimator):
         settings, bands, some = self.settings, lesson.bands, lesson.training.take(slice(SWEEP_ROWS))
         tiles = bands.tiles(some.photometry)
         scaled = partial(Inputs.robust, tiles=tiles, rows=len(some), limit=SOFT_LIMIT)
-        colours = scaled(bands.colours())
-        inputs = scaled(bands.group(MAGNITUDES) + bands.error_group()) + colours + colours.waves(WAVE_TURNS)
+        count = len(bands)
+        far_apart = [(band, (band + (count - 1) // 2) % count) for band in range(count)]
+        colours = scaled(bands.colours() if count < MANY_BANDS else far_apart)
+        inputs = scaled(bands.group(MAGNITUDES) + bands.error_group()) + colours
+        inputs = inputs + colours.waves(WAVE_TURNS) if count <= FEW_BANDS else inputs
         inputs += Inputs.scaled(bands.group(MASKS))
         clusters, labels = Clusters.sweep(
             tiles,

@@ -11,6 +11,7 @@ from .assess.plots import overview_figure, save_figure
 from .catalog.writers import write_table
 from .methods.default import CuBANz
 from .outputs import PathName, make_folder
+from .reporting import held_back
 
 
 def demo_catalogs() -> tuple[Table, Table]:
@@ -29,7 +30,8 @@ def run_demo(folder: PathName, threads: int | None = None) -> tuple[Scores, list
         write_table(catalog, path)
     model = CuBANz().fit(train, threads=threads)
     model.save(saved)
-    result, pdfs = model.predict(test, keep="Z", threads=threads), model.predict_pdf(test, threads=threads)
+    with held_back():  # the notes would repeat those of training
+        result, pdfs = model.predict(test, keep="Z", threads=threads), model.predict_pdf(test, threads=threads)
     write_table(result, table)
     save_figure(overview_figure(result["Z"], result["z_phot"], pdfs), picture)
     return scores(result["Z"], result["z_phot"], result["z_mean"], pdfs), written

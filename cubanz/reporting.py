@@ -38,7 +38,7 @@ class _ToStandardError(logging.Handler):
 
             tqdm.write(text, file=sys.stderr)  # keeps a bar whole
         else:
-            print(text, file=sys.stderr)
+            print(text, file=sys.stderr, flush=True)
 
 
 _handler = _ToStandardError()

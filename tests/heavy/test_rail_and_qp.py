@@ -14,7 +14,7 @@ TRAIN, TEST = (
 )
 
 
-@pytest.mark.filterwarnings("ignore:The given:RuntimeWarning")  # about the galaxy with no estimate
+@pytest.mark.filterwarnings("ignore:.*non-finite:RuntimeWarning")  # about the galaxy with no estimate
 def test_qp_opens_our_file(run, files, model, test_set):
     test_set["id"] = [f"g{k}" for k in range(len(test_set))]
     for band in "ugr":

@@ -1,5 +1,6 @@
-"""The time and memory of `cubanz compare`, beside FlexZBoost's training and GPz's prediction."""
+"""The time and memory of `cubanz compare`, beside FlexZBoost's training or GPz's prediction."""
 
+import argparse
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,30 +12,36 @@ from common import timed
 ROWS = 1_500_000
 
 
-def measurements(folder: Path) -> Iterator[list[str]]:
-    data, seconds = common.data_folder(), {}
+def compare(name: str, folder: Path, *more: object, cores: int) -> tuple[float, float]:
+    data = common.data_folder()
+    paths = (data / f"catalogues/{name}_{part}.fits" for part in ("train", "test"))
     options = ["-o", folder, "--filters", "sdss", "--set", f"hyperz-bc.templates={data / 'sed/bc03_8x50.fits'}"]
+    return common.process("-m", "cubanz", "-q", "compare", *paths, *options, *more, cores=cores)
 
-    def compare(name: str, *more: object, cores: int) -> tuple[float, float]:
-        paths = (data / f"catalogues/{name}_{part}.fits" for part in ("train", "test"))
-        return common.process("-m", "cubanz", "-q", "compare", *paths, *options, *more, cores=cores)
 
+def study(folder: Path) -> Iterator[list[str]]:
+    fit = peers.load_rail("flexzboost")
     for name in ("stripe82", "twoslaq"):
-        seconds[name] = compare(name, cores=1)[0]
-        fit = peers.load_rail("flexzboost")
-        theirs = timed(lambda n=name, f=fit: f(common.catalogue(f"{n}_train")), 1)[0]
-        yield [f"{name}, one core", f"{seconds[name]:.0f} s", f"FlexZBoost trains in {theirs:.0f} s"]
+        ours, theirs = (
+            compare(name, folder, cores=1)[0],
+            timed(lambda n=name: fit(common.catalogue(f"{n}_train")), 1)[0],
+        )
+        yield [f"{name}, one core", f"{ours:.0f} s", f"FlexZBoost trains in {theirs:.0f} s"]
+
+
+def survey(folder: Path) -> Iterator[list[str]]:
     large = common.enlarged(common.catalogue("stripe82_test"), ROWS)
     large.write(folder / "large.fits")
-    without, (whole, megabytes) = (
-        compare("stripe82", cores=2)[0],
-        compare("stripe82", "--catalog", folder / "large.fits", cores=2),
-    )
+    without = compare("stripe82", folder, cores=2)[0]
+    whole, megabytes = compare("stripe82", folder, "--catalog", folder / "large.fits", cores=2)
     gpz = peers.load_rail("gpz")(common.catalogue("stripe82_train"))
     ours = f"{whole - without:.0f} s more ({whole:.0f} s in all), {megabytes:.0f} MB"
     yield ["--catalog of 1.5 million, two cores", ours, f"GPz predicts in {timed(lambda: gpz(large), 1)[0]:.0f} s"]
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["study", "survey"])
     with tempfile.TemporaryDirectory() as name:
-        common.print_table(["run", "cubanz compare", "on one core"], measurements(Path(name)))
+        rows = {"study": study, "survey": survey}[parser.parse_args().part](Path(name))
+        common.print_table(["run", "cubanz compare", "on one core"], rows)

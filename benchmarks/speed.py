@@ -1,6 +1,8 @@
 """Training and prediction times beside LightGBM and GPz, in one run, on Stripe 82."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import common
 import numpy as np
@@ -13,36 +15,38 @@ from cubanz.core import LEVEL, kernels
 ROWS = 1_000_000
 
 
+def in_turn(rounds: int, *tasks: Callable[[], Any]) -> list[tuple[float, Any]]:
+    """Each task's least time and its result. They take turns, so that a slow spell of the machine hits all alike."""
+    runs = [[timed(task, 1) for task in tasks] for _ in range(rounds)]
+    return [min(own, key=lambda run: run[0]) for own in zip(*runs, strict=True)]
+
+
 def measurements() -> Iterator[tuple[str, str, str]]:
     train = common.catalogue("stripe82_train")
     large = common.enlarged(common.catalogue("stripe82_test"), ROWS)
     gpz = peers.load_rail("gpz")
     gpz_fit, gpz_predict = timed(lambda: gpz(train), 1)
     yield "fit: GPz", f"{gpz_fit:.1f} s", ""
-    fit, model = timed(lambda: cubanz.CuBANz().fit(train, threads=1))
+    (fit, model), (seconds, twin) = in_turn(3, *(partial(cubanz.CuBANz().fit, train, threads=n) for n in (1, 2)))
     yield "fit: cubanz", f"{fit:.2f} s", f"{gpz_fit / fit:.1f}× GPz's speed"
-    seconds, twin = timed(lambda: cubanz.CuBANz().fit(train, threads=2))
-    yield (
-        "fit: cubanz, 2 threads",
-        f"{seconds:.2f} s",
-        f"{fit / seconds:.2f}× one thread; same bytes: {twin.hash == model.hash}",
-    )
+    same = twin.hash == model.hash
+    yield "fit: cubanz, 2 threads", f"{seconds:.2f} s", f"{fit / seconds:.2f}× one thread; same bytes: {same}"
     tenfold = common.enlarged(train, 10 * len(train))
     seconds, _ = timed(lambda: cubanz.CuBANz().fit(tenfold, threads=1), 1)
     yield "fit: cubanz, ten times the rows", f"{seconds:.1f} s", f"{seconds / fit:.1f}× the time"
 
     trees = peers.lightgbm(train)
-    tree_rate = ROWS / timed(lambda: trees(large))[0]
+    own = [partial(model.predict, large, threads=n) for n in (1, 2)]
+    (tree_time, _), (one, result), (two, twin) = in_turn(4, partial(trees, large), *own)
+    tree_rate = ROWS / tree_time
     gpz_rate = 50_000 / timed(lambda: gpz_predict(large[:50_000]), 1)[0]
     yield "predict: GPz", f"{gpz_rate:,.0f} rows/s", ""
     yield "predict: LightGBM", f"{tree_rate:,.0f} rows/s", ""
-    one, result = timed(lambda: model.predict(large, threads=1))
     yield (
         "predict: cubanz",
         f"{ROWS / one:,.0f} rows/s",
         f"{ROWS / one / tree_rate:.1f}× LightGBM; {ROWS / one / gpz_rate:.0f}× GPz",
     )
-    two, twin = timed(lambda: model.predict(large, threads=2))
     same = result.as_array().tobytes() == twin.as_array().tobytes()
     yield "predict: cubanz, 2 threads", f"{ROWS / two:,.0f} rows/s", f"{one / two:.2f}× one thread; same bytes: {same}"
     row = large[:1]

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..catalog.photometry import Spectra
 from ..core import kernels
+from ..parallel import slices
 from ..pdfs import Mixtures
 from ..reporting import progress
-from ..tiles import to_tiles
+from ..tiles import BLOCK, to_tiles
 from .clusters import Clusters
 from .features import Inputs, degraded
 from .redshift import Lesson
@@ -22,6 +23,25 @@ EXPERT_DECAY = 1.0
 STUDENT_RATE = 0.2
 STUDENT_SHARE = 0.6  # of the committee's rounds
 DRAWS = 7  # from the committee's p(z), beside the one true redshift
+
+
+@dataclass(frozen=True)
+class Round:
+    """Galaxies for the student, with the random numbers that turn the committee's p(z) into draws."""
+
+    spectra: Spectra
+    inputs: np.ndarray
+    matches: np.ndarray | None
+    strata: np.ndarray
+    normal: np.ndarray
+
+    def targets(self, teachers: dict[Any, float], blocks: slice) -> np.ndarray:
+        """Tiles of the draws and the true redshift, for these blocks."""
+        rows, examples = slice(BLOCK * blocks.start, BLOCK * blocks.stop), kernels.Examples(self.inputs[blocks])
+        blend = np.concatenate([teacher.mixture(examples, rows.stop - rows.start) for teacher in teachers], axis=1)
+        blend[0] *= np.repeat(np.array(list(teachers.values()), np.float32), len(blend[0]) // len(teachers))[:, None]
+        draws = kernels.mixture_draws(blend, self.strata[:, rows].copy(), self.normal[:, rows].copy())
+        return to_tiles(np.vstack([draws, self.spectra.z[rows]]))
 
 
 @dataclass
@@ -93,27 +113,27 @@ class School:
             # Each starts with a small say: larger for a large cluster, and falling with the galaxy's distance from it.
             biases = student.experts(student.weights)[1]
             biases[:, 0], biases[:, 2], biases[:, 3] = np.log(sizes / 100) - 4, -1, -2
-        trainer, rows = make_trainer(student, decay), self.plan.rows
+        trainer, plan, pool = make_trainer(student, decay), self.plan, self.lesson.pool
+        blocks = plan.rows // BLOCK
 
-        def next_round() -> Any:
+        def deal() -> Round:
             spectra, tiles = self._deal()
-            inputs = self.inputs(tiles)
-            blend = np.concatenate([teacher.mixture(kernels.Examples(inputs), rows) for teacher in teachers], axis=1)
-            blend[0] *= np.repeat(np.array(list(teachers.values()), np.float32), len(blend[0]) // len(teachers))[
-                :, None
-            ]
-            strata = (self._rng.random(rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
-            draws = kernels.mixture_draws(blend, strata, self._rng.standard_normal((DRAWS, rows), np.float32))
-            targets = to_tiles(np.vstack([draws, spectra.z]))
-            return kernels.Examples(
-                inputs, clusters.match(tiles) if clusters else None, targets, to_tiles(spectra.weights)
-            )
+            strata = (self._rng.random(plan.rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
+            normal = self._rng.standard_normal((DRAWS, plan.rows), np.float32)
+            return Round(spectra, self.inputs(tiles), clusters.match(tiles) if clusters else None, strata, normal)
 
-        rounds, examples = max(round(STUDENT_SHARE * rounds), 8), next_round()
+        def teaching(dealt: Round) -> list[Callable[[], Any]]:
+            return [partial(dealt.targets, teachers, run) for run in slices(blocks, -(-blocks // 4))]
+
+        # While the student learns one round, the teachers answer the next and the one after is dealt.
+        rounds, current = max(round(STUDENT_SHARE * rounds), 8), deal()
+        coming, *targets = together(pool, [deal, *teaching(current)])
         with progress("Training the experts", rounds, "rounds") as advance:
             for done in range(rounds):
-                rates = STUDENT_RATE * self.plan.rates(done, rounds)
-                learn = partial(trainer.run, examples, self.plan.batches(self.lesson.rng), rates)
-                examples = together(self.lesson.pool, (learn, next_round) if done + 1 < rounds else (learn,))[-1]
+                weights = to_tiles(current.spectra.weights)
+                examples = kernels.Examples(current.inputs, current.matches, np.concatenate(targets), weights)
+                rates = STUDENT_RATE * plan.rates(done, rounds)
+                learn = partial(trainer.run, examples, plan.batches(self.lesson.rng), rates)
+                current, (_, coming, *targets) = coming, together(pool, [learn, deal, *teaching(coming)])
                 advance(1)
         return student

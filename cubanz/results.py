@@ -52,14 +52,14 @@ def flag_bits(rows: np.ndarray, flag: Flag) -> np.ndarray:
     return rows * np.int16(flag)
 
 
-def result_columns(photometry: Photometry, pdfs: Pdfs, own: Chunk, fewest_bands: int) -> Chunk:
+def result_columns(photometry: Photometry, pdfs: Pdfs, own: Chunk) -> Chunk:
     """The shared columns, and then a method's `own`, which may give `z_phot` and further `flags`.
 
     A galaxy with too few bands, or no detection, has no estimate: its p(z) is erased.
     """
     observed = photometry.observed()
     undetected = (photometry.flux <= 0).sum(axis=0, dtype=np.int16)
-    lost = (observed < fewest_bands) | (undetected == observed)
+    lost = ~photometry.measurable()
     own = dict(own)
     if "z_phot" in own:
         lost |= np.isnan(own["z_phot"])

@@ -9,6 +9,11 @@ AB_ZERO_POINT = 31.4  # the AB magnitude of 1 nJy
 MAG_PER_LOG = 2.5 / np.log(10)
 
 
+def fewest_bands(bands: int) -> int:
+    """How many of a model's bands a galaxy needs for an estimate."""
+    return 3 if bands > 3 else 2
+
+
 @dataclass(frozen=True)
 class Photometry:
     """Fluxes and their errors in nJy: contiguous float32 arrays of shape (bands, galaxies), in wavelength order.
@@ -37,6 +42,10 @@ class Photometry:
     def observed(self) -> np.ndarray:
         """How many bands each galaxy has."""
         return (self.flux == self.flux).sum(axis=0, dtype=np.int16)
+
+    def measurable(self) -> np.ndarray:
+        """Which galaxies have enough bands for an estimate, and a detection."""
+        return (self.observed() >= fewest_bands(len(self.bands))) & (self.flux > 0).any(axis=0)
 
     def magnitudes(self) -> np.ndarray:
         """AB magnitudes, with NaN where a band is unobserved or undetected."""

@@ -12,16 +12,11 @@ from .bands import match_name
 from .conventions import PHOTOMETRIC_SYSTEM
 from .layout import BandColumns, Layout, Origin, find_layout
 from .options import ColumnOptions
-from .photometry import MAG_PER_LOG, Photometry
+from .photometry import MAG_PER_LOG, Photometry, fewest_bands
 from .source import Chunk, Source, chunk_rows
 from .values import as_floats
 
 VALUE_KINDS: tuple[str, ...] = kernels.VALUE_KINDS
-
-
-def fewest_bands(bands: int) -> int:
-    """How many of a model's bands a galaxy needs for an estimate."""
-    return 3 if bands > 3 else 2
 
 
 class PhotometryReader:

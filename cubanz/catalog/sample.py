@@ -12,8 +12,8 @@ from .bands import match_name
 from .conventions import NOT_GALAXIES, REDSHIFT_WARNINGS, SPECTRAL_CLASSES
 from .layout import Origin, find_redshift
 from .options import ColumnOptions
-from .photometry import Photometry, Spectra
-from .reader import PhotometryReader, fewest_bands
+from .photometry import Photometry, Spectra, fewest_bands
+from .reader import PhotometryReader
 from .rows import Rows, WeightSource, class_names, has_redshift, open_catalog
 from .source import Chunk, joined
 from .values import as_floats

@@ -11,7 +11,7 @@ from ..assess.metrics import Outcomes, Scores
 from ..catalog.layout import Origin
 from ..catalog.options import ColumnOptions
 from ..catalog.photometry import Photometry, Spectra
-from ..catalog.reader import PhotometryReader, fewest_bands
+from ..catalog.reader import PhotometryReader
 from ..catalog.rows import open_catalog
 from ..catalog.sample import Sample, read_sample
 from ..catalog.source import Chunk
@@ -225,7 +225,7 @@ def _answer(parts: dict[str, Any], photometry: Photometry) -> tuple[Chunk, Pdfs]
     if parts["coverage"]:
         outside = flag_bits(parts["coverage"].outside(tiles, len(photometry)), Flag.OUTSIDE_COVERAGE)
         own["flags"] = own.get("flags", 0) | outside
-    return result_columns(photometry, pdfs, own, fewest_bands(len(photometry.bands))), pdfs
+    return result_columns(photometry, pdfs, own), pdfs
 
 
 def _outcomes(parts: dict[str, Any], spectra: Spectra, pool: Pool) -> Outcomes:

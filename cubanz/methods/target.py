@@ -9,7 +9,7 @@ import numpy as np
 
 from ..assess.metrics import Outcomes, effective_size, resampled_scores
 from ..catalog.photometry import AB_ZERO_POINT, Photometry, Spectra
-from ..catalog.reader import PhotometryReader, fewest_bands
+from ..catalog.reader import PhotometryReader
 from ..catalog.rows import Rows, open_catalog, sampled
 from ..catalog.sample import Sample
 from ..errors import CubanzError, listed
@@ -47,10 +47,6 @@ class Reference:
         require(0 < self.held <= rows and self.spectra.weights.min() > 0, "its spectra are out of range")
 
 
-def measurable(photometry: Photometry) -> np.ndarray:
-    return (photometry.observed() >= fewest_bands(len(photometry.bands))) & (photometry.flux > 0).any(axis=0)
-
-
 def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry | None:
     """A random sample of the target's galaxies, in the training set's bands."""
     if catalog is None:
@@ -58,8 +54,9 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
             raise CubanzError("--target-where selects rows of the target, so it needs --target.")
         return None
     origin, given = training.origin, training.reader.layout.options
-    options = replace(given, values=(), errors=(), unit=None, redshift=None, where=None)
-    source = open_catalog(catalog, options := replace(options, bands=given.bands if not origin.pattern else ()), origin)
+    bands = () if origin.pattern else given.bands  # only a table with no header needs them named
+    options = replace(given, bands=bands, values=(), errors=(), unit=None, redshift=None, where=None)
+    source = open_catalog(catalog, options, origin)
     reader = PhotometryReader(source, options, origin)
     if absent := [band for band in origin.bands if band not in reader.layout.columns]:
         raise CubanzError(
@@ -70,7 +67,7 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
     reader.announce()
     some = sampled(Rows(source, reader.columns, reader.exact, where), TARGET_ROWS)
     photometry = reader.convert(next(some.chunks(reader.columns)))[0]
-    photometry = photometry.take(measurable(photometry))
+    photometry = photometry.take(photometry.measurable())
     if len(photometry) < FEWEST_TARGETS:
         raise CubanzError(
             f"The target {source.label} has {len(photometry)} usable rows. Give {FEWEST_TARGETS} or more."

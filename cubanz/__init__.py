@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .assess.metrics import scores as scores
     from .comparison import compare as compare
     from .errors import CubanzError as CubanzError
+    from .errors import CubanzWarning as CubanzWarning
     from .integrations.dask import predict_partitions as predict_partitions
     from .methods.annz import ANNz as ANNz
     from .methods.default import CuBANz as CuBANz
@@ -30,6 +31,7 @@ _HOMES = {
     "StarGalaxy": "methods.star_galaxy",
     "CuBANz": "methods.default",
     "CubanzError": "errors",
+    "CubanzWarning": "errors",
     "Flag": "results",
     "Pdfs": "pdfs",
     "compare": "comparison",

@@ -1,4 +1,4 @@
-"""The one exception for mistakes that a user can put right."""
+"""The one exception for mistakes that a user can put right, and the one warning."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class CubanzError(ValueError):
     """Bad input. The message names the cause and the remedy."""
+
+
+class CubanzWarning(UserWarning):
+    """Something puts a result in doubt. The message says what."""
 
 
 def listed(names: Iterable[object], limit: int = 40) -> str:

@@ -1,47 +1,66 @@
-"""Notes and progress bars. Both go to standard error, and only when asked for."""
+"""Warnings, notes and progress bars. Notes and bars go to standard error, and only when asked for."""
 
 import logging
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 
+from .errors import CubanzWarning
+
+PACKAGE_FOLDER = str(Path(sys.modules["cubanz"].__path__[0]))
 log = logging.getLogger("cubanz")
 log.addHandler(logging.NullHandler())
 _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
+log.addFilter(lambda _: _held.get() is None)
 
 
-def _unless_held(record: logging.LogRecord) -> bool:
-    if (warnings := _held.get()) is not None and record.levelno >= logging.WARNING:
-        warnings.append(record.getMessage())
-    return warnings is None
-
-
-log.addFilter(_unless_held)
+def warn(message: str, *values: object) -> None:
+    """Issues `message % values` as a CubanzWarning from the user's own line, and logs it."""
+    text = message % values if values else message
+    if (held := _held.get()) is not None:
+        held.append(text)
+        return
+    log.warning("%s", text)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(text, CubanzWarning, stacklevel=level)
 
 
 @contextmanager
 def held_back() -> Iterator[list[str]]:
     """Hides this thread's notes and bars, and gathers its warnings for the caller to pass on."""
-    token = _held.set(warnings := list[str]())
+    held: list[str] = []
+    token = _held.set(held)
     try:
-        yield warnings
+        yield held
     finally:
         _held.reset(token)
 
 
-class _ToStandardError(logging.Handler):
+def to_standard_error(text: str) -> None:
+    """Prints a line without breaking a progress bar."""
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        tqdm.write(text, file=sys.stderr)
+    else:
+        print(text, file=sys.stderr, flush=True)
+
+
+class _NoteHandler(logging.Handler):
+    """Leaves warnings to the `warnings` module, so that none is shown twice."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        text = ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
-        if sys.stderr.isatty():
-            from tqdm import tqdm
-
-            tqdm.write(text, file=sys.stderr)  # keeps a bar whole
-        else:
-            print(text, file=sys.stderr, flush=True)
+        if record.levelno < logging.WARNING:
+            to_standard_error(record.getMessage())
 
 
-_handler = _ToStandardError()
+_handler = _NoteHandler()
 
 
 def verbose(on: bool = True) -> None:

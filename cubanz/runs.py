@@ -21,7 +21,7 @@ from .methods.estimator import Estimator
 from .methods.prediction import Prediction, Tally
 from .outputs import PathName, check_outputs, make_folder, remove_unfinished, whole_file
 from .parallel import Pool
-from .reporting import held_back, log, progress
+from .reporting import held_back, log, progress, warn
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,7 @@ def predict_files(
         if outcome.error:
             raise CubanzError(outcome.error)
         for warning in outcome.warnings:
-            log.warning("%s", warning)
+            warn("%s", warning)
         return Run(1, outcome.tally)
     jobs = _folder_jobs(catalogs, target, pdf_target, format, *how)
     check_outputs([path for job in jobs for path in job.outputs], [*protected, *(job.catalog for job in jobs)])
@@ -200,7 +200,7 @@ def _run_folder(model: Estimator, jobs: list[Job], threads: int | None, schedule
             elif reader is None:
                 (reader := model.reader(job.catalog, job.options)).announce()
             for warning in filter(None, (*outcome.warnings, outcome.error)):
-                log.warning("%s: %s", job.catalog, warning)
+                warn("%s: %s", job.catalog, warning)
             advance(1)
     remove_unfinished(path for job in receipts for path in job.outputs)
     if reader:

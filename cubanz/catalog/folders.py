@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import CubanzError, listed
 from ..outputs import PathName
-from ..reporting import log
+from ..reporting import warn
 from .files import split_part
 from .writers import WRITERS
 
@@ -49,7 +49,7 @@ def find_files(catalogs: Sequence[PathName], outputs: Sequence[Path]) -> dict[Pa
         if Path(catalog).expanduser().is_dir() and (
             others := [f for f in found if _unzipped(f).suffix.lower() not in READABLE]
         ):
-            log.warning("Skipped, as not catalogues by their names: %s.", listed((file.name for file in others), 10))
+            warn("Skipped, as not catalogues by their names: %s.", listed((file.name for file in others), 10))
             found = sorted(set(found) - set(others))
         if not found:
             raise CubanzError(f"Found no catalogue files in {catalog}. Check the path.")

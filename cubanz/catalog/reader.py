@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core import kernels
 from ..errors import CubanzError, listed
-from ..reporting import log
+from ..reporting import log, warn
 from .bands import match_name
 from .conventions import PHOTOMETRIC_SYSTEM
 from .layout import BandColumns, Layout, Origin, find_layout
@@ -154,7 +154,7 @@ class PhotometryReader:
         elif len(self.lacking_errors) == len(bands):
             log.info("No error columns found.")
         elif self.lacking_errors and not self._expected:
-            log.warning(
+            warn(
                 "No errors found for %s, so none are used. Leave such bands out with --bands.",
                 listed(self.lacking_errors),
             )
@@ -165,9 +165,7 @@ class PhotometryReader:
         elif layout.extinction:
             log.info("Taken as %s for Galactic extinction.", layout.extinction)
         if absent := [band for band in self.bands if band not in layout.columns]:
-            log.warning(
-                "%s has no band %s, which counts as unobserved in every row.", self.source.label, listed(absent)
-            )
+            warn("%s has no band %s, which counts as unobserved in every row.", self.source.label, listed(absent))
 
     def report(self, counts: np.ndarray) -> None:
         """Says how many special values were met."""

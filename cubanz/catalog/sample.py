@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import CubanzError, listed
-from ..reporting import log
+from ..reporting import log, warn
 from .bands import match_name
 from .conventions import NOT_GALAXIES, REDSHIFT_WARNINGS, SPECTRAL_CLASSES
 from .layout import Origin, find_redshift
@@ -125,7 +125,7 @@ def read_sample(
     reader.report(np.sum(counts, axis=0))
     photometry, extra = Photometry.join(parts), joined(extras)
     if origin is None and (empty := np.isnan(photometry.flux).all(axis=1)).any() and not empty.all():
-        log.warning("Dropped %s, with no measurement in any row.", listed(np.array(photometry.bands)[empty]))
+        warn("Dropped %s, with no measurement in any row.", listed(np.array(photometry.bands)[empty]))
         photometry = photometry.take_bands(~empty)
     z = extra[redshift] if redshift else np.full(len(photometry), np.nan)
     if z.ndim > 1:

@@ -2,14 +2,15 @@
 
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 from .. import __version__
-from ..errors import CubanzError
-from ..reporting import verbose
+from ..errors import CubanzError, CubanzWarning
+from ..reporting import to_standard_error, verbose
 
 Command = Callable[..., None]
 
@@ -21,7 +22,9 @@ class Mistake(click.ClickException):
 class Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings(action="always", category=CubanzWarning):
+                warnings.showwarning = lambda message, *_: to_standard_error(f"Warning: {message}")
+                return super().invoke(ctx)
         except CubanzError as error:
             raise Mistake(str(error)) from error
         except KeyboardInterrupt:
@@ -33,7 +36,7 @@ class Group(click.Group):
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="cubanz")
-@click.option("-q", "--quiet", is_flag=True, help="Hide notes and progress bars.")
+@click.option("-q", "--quiet", is_flag=True, help="Hide notes and progress bars, but not warnings.")
 def cubanz(quiet: bool) -> None:
     """Photometric redshifts with calibrated p(z). Start with `cubanz demo`."""
     verbose(not quiet)

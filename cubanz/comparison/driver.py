@@ -24,7 +24,7 @@ from ..methods.star_galaxy import StarGalaxy
 from ..methods.target import TARGET_ROWS
 from ..methods.templates import TemplateFitter
 from ..outputs import PathName, check_outputs, make_folder
-from ..reporting import held_back, log
+from ..reporting import held_back, log, warn
 from .survey import run_survey
 from .testing import Spectroscopy
 
@@ -47,7 +47,7 @@ def _options_for(sources: Sequence[Source], options: ColumnOptions) -> list[Colu
     """--where applies to each catalogue that has its columns. If none has, the first complains."""
     fits = [not options.where or applies_to(options.where, source) for source in sources]
     for source in (source for source, fit in zip(sources, fits, strict=True) if any(fits) and not fit):
-        log.warning("%s lacks a column that --where names, so all its rows are taken.", source.label)
+        warn("%s lacks a column that --where names, so all its rows are taken.", source.label)
     return [options if fit or not any(fits) else replace(options, where=None) for fit in fits]
 
 
@@ -66,7 +66,7 @@ def _train(
             model.fit(train, **options)
             study_notes.append(f"Nothing is calibrated for the catalogue. {error}")
     for warning in warnings:
-        log.warning("%s: %s", model.method, warning)
+        warn("%s: %s", model.method, warning)
     return perf_counter() - start
 
 
@@ -139,7 +139,7 @@ def compare(
         study.cautions.append(
             f"{count:,} of the test galaxies are also in the training set, which flatters any method that learns."
         )
-        log.warning("%s", study.cautions[-1])
+        warn("%s", study.cautions[-1])
     trained: list[Estimator] = []
     for model in models:
         log.info("Training %s.", model.method)
@@ -151,7 +151,7 @@ def compare(
             testing.enter(study, model, threads, train_seconds=seconds)
         except Exception as error:  # one method's failure must not stop the others
             study.left_out[model.method] = str(error) if isinstance(error, CubanzError) else f"It failed: {error!r}"
-            log.warning("%s is left out. %s", model.method, study.left_out[model.method])
+            warn("%s is left out. %s", model.method, study.left_out[model.method])
             continue
         model.save(out / f"{model.method}.cubanz")
         trained.append(model)

@@ -18,7 +18,7 @@ from ..errors import CubanzError
 from ..outputs import PathName, check_outputs
 from ..parallel import Pool, thread_count
 from ..pdfs import Pdfs
-from ..reporting import log, progress
+from ..reporting import log, progress, warn
 from ..results import FLAG_MEANINGS, Flag
 from .estimator import Estimator
 
@@ -110,12 +110,12 @@ class Prediction:
             self.tally.count(Flag.OUTSIDE_COVERAGE),
         )
         if self.tally.rows and not estimates:
-            log.warning("No row has enough measurements for an estimate. Check the columns and their unit.")
+            warn("No row has enough measurements for an estimate. Check the columns and their unit.")
         elif outside > 0.8 * estimates:
             first = next(
                 piece for piece in Rows(self.source, self.reader.columns, self.reader.exact, None) if chunk_rows(piece)
             )
-            log.warning(
+            warn(
                 "%.0f%% of the rows lie outside the training set's coverage, so their redshifts cannot be trusted. %s",
                 100 * outside / estimates,
                 self.model.why_outside(self.reader.convert(first)[0]),

@@ -20,7 +20,7 @@ from ..errors import CubanzError, listed
 from ..parallel import Pool, slices
 from ..parts import require
 from ..pdfs import Pdfs
-from ..reporting import log
+from ..reporting import warn
 from ..results import DESCRIPTIONS, Flag, flag_bits, result_columns
 from .coverage import Coverage
 from .estimator import Estimator
@@ -208,7 +208,7 @@ class TrainedEstimator(RedshiftEstimator):
         with Pool(threads) as pool:
             parts = self._taught(sample, read_target(target, target_where, sample), self._learn, pool, held_out_count)
         if parts["spectra"] < FEW_SPECTRA:
-            log.warning(
+            warn(
                 "%d spectra are few to train on. Template fits may do better: try --method deep-field.",
                 parts["spectra"],
             )

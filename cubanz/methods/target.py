@@ -15,7 +15,7 @@ from ..catalog.sample import Sample
 from ..errors import CubanzError, listed
 from ..parallel import Pool
 from ..parts import require, require_array
-from ..reporting import log
+from ..reporting import log, warn
 from ..tiles import to_planes
 from .classifier import Classifier, Examples
 from .coverage import Coverage
@@ -174,11 +174,11 @@ class Target:
             expected |= {name: scores[name], f"{name}_err": float(moves.std())}
         size = effective_size(weights)
         if size < 30:
-            log.warning(
+            warn(
                 "The held-out spectra count for only %.0f on this target, so its scores and intervals are rough.", size
             )
         if outside.mean() > 0.05:
-            log.warning(
+            warn(
                 "The spectra do not cover %.0f%% of the target. The scores to expect are for the rest.",
                 100 * outside.mean(),
             )

@@ -14,7 +14,7 @@ from ..errors import CubanzError, listed
 from ..outputs import PathName
 from ..parallel import Pool
 from ..parts import require
-from ..reporting import log
+from ..reporting import log, warn
 from ..results import DESCRIPTIONS, Flag
 from ..sed import priors
 from ..sed.filters import SDSS_TO_AB, implied_filters, load_filters, mean_wavelength, survey_of
@@ -210,7 +210,7 @@ class TemplateFitter(RedshiftEstimator):
         elif settings.marginalise:
             fit = replace(fit, prior=priors.Prior.of("flat", np.ones((1, *fit.allowed.shape)), fit.allowed))
         if settings.prior == "self-consistent" and len(some) < FEWEST_SPECTRA:
-            log.warning("%d galaxies are too few for a self-consistent prior, so it is flat.", len(some))
+            warn("%d galaxies are too few for a self-consistent prior, so it is flat.", len(some))
         return fit, telescope, templates, band
 
 

@@ -16,7 +16,7 @@ from ..catalog.source import Chunk, chunk_rows
 from ..errors import CubanzError
 from ..parallel import Pool
 from ..pdfs import Pdfs
-from ..reporting import log, progress
+from ..reporting import log, progress, warn
 from ..results import Flag
 from .redshift import RedshiftEstimator
 from .target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, density_ratio
@@ -140,7 +140,7 @@ def _against_spectra(
         sigmas = (mean - row["mean_z"]) / np.hypot(error, row["mean_z_err"])
         row["disagree"] = abs(sigmas) > 2.6 or np.abs(gaps).max() * np.sqrt(size) > 1.63  # each a chance of 1%
         if row["disagree"]:
-            log.warning(
+            warn(
                 "In the bin %g–%g, the stacked p(z) and the spectra disagree: their means differ "
                 "by %.1fσ, and their shapes "
                 "most at z = %.2f.", row["z_low"], row["z_high"], abs(sigmas), stacker.cells[1 + np.abs(gaps).argmax()],
@@ -200,15 +200,13 @@ def tomography(
             )
     for row in table:
         if row["outside"] > 0.05:
-            log.warning(
+            warn(
                 "In the bin %g–%g, %.0f%% of the weight is outside the spectra's coverage, which no error allows for.",
                 row["z_low"],
                 row["z_high"],
                 100 * row["outside"],
             )
     if np.isnan(table["mean_z_spectra"]).any():
-        log.warning(
-            "Where a bin is empty or has too few spectra like its galaxies, its errors or its check are left blank."
-        )
+        warn("Where a bin is empty or has too few spectra like its galaxies, its errors or its check are left blank.")
     log.info(BLIND_SPOT)
     return table

@@ -9,7 +9,7 @@ import numpy as np
 from ..catalog.photometry import MAG_PER_LOG, Photometry, Spectra
 from ..grids import Grids
 from ..parallel import Pool, slices
-from ..reporting import log, progress
+from ..reporting import log, progress, warn
 from ..sed import priors
 from ..sed.grid import Telescope, Templates, normalised
 from .calibration import widening
@@ -94,7 +94,7 @@ class Tutor:
     def __post_init__(self) -> None:
         inside = np.flatnonzero((self.training.z >= self.fit.z[0]) & (self.training.z <= self.fit.z[-1]))
         if len(inside) < 0.9 * len(self.training):
-            log.warning(
+            warn(
                 "%.0f%% of the spectra lie outside the redshift grid. Widen it with z_min and z_max.",
                 100 - 100 * len(inside) / len(self.training),
             )

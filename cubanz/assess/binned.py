@@ -1,10 +1,11 @@
 """The statistics of Abdalla et al. (2011), section 4, from plain columns. A bin with too few galaxies gives NaN."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..columns import as_column
 from ..errors import CubanzError
 from .metrics import FEWEST
 
@@ -12,9 +13,9 @@ EDGE_LIMIT = 200
 Columns = dict[str, np.ndarray]
 
 
-def checked_edges(edges: str | Sequence[float] | np.ndarray, option: str = "--edges") -> np.ndarray:
+def checked_edges(edges: ArrayLike, option: str = "--edges") -> np.ndarray:
     try:
-        values = np.array(edges.split(",") if isinstance(edges, str) else edges, float)
+        values = as_column(edges.split(",") if isinstance(edges, str) else edges, option)
     except (TypeError, ValueError):
         values = np.array([])
     if values.ndim != 1 or not (
@@ -28,6 +29,7 @@ def suitable_edges(values: np.ndarray, bins: int) -> np.ndarray:
     """Round numbers at even steps, which span nearly all the values."""
     from matplotlib.ticker import MaxNLocator
 
+    values = as_column(values, "values")
     low, high = np.nanpercentile(values, [0.5, 99.5]) if np.isfinite(values).any() else (0, 1)
     bins = int(np.clip(len(values) // (4 * FEWEST), 2, bins))
     return np.round(np.asarray(MaxNLocator(bins).tick_values(low, max(high, low + 0.02))), 6)
@@ -36,15 +38,24 @@ def suitable_edges(values: np.ndarray, bins: int) -> np.ndarray:
 def in_bins(
     by: np.ndarray, values: np.ndarray, edges: np.ndarray, statistic: Callable[[np.ndarray], float]
 ) -> np.ndarray:
+    """The statistic of the finite `values` in each bin of `by`."""
+    by = as_column(by, "by")
+    values = as_column(values, "values", len(by))
     bins = np.where(np.isfinite(values), np.digitize(by, edges) - 1, -1)
     return np.array(
         [statistic(values[bins == b]) if np.sum(bins == b) >= FEWEST else np.nan for b in range(len(edges) - 1)]
     )
 
 
+def _paired(z_true: ArrayLike, z_phot: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    truth = as_column(z_true, "z_true")
+    return truth, as_column(z_phot, "z_phot", len(truth))
+
+
 def binned_statistics(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> Columns:
     """σ_z, σ68, σ_z2 and the bias in bins of z_spec (Eqs. 6–8), then σ_z3 and the bias in bins of z_phot (Eq. 9)."""
-    truth, estimate, bins = np.asarray(z_true, float), np.asarray(z_phot, float), checked_edges(np.asarray(edges))
+    truth, estimate = _paired(z_true, z_phot)
+    bins = checked_edges(edges)
     misses = estimate - truth
     return {
         "z": (bins[1:] + bins[:-1]) / 2,
@@ -62,12 +73,9 @@ def fractions(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> np.ndar
 
     The end bins are open, and f4 takes any further.
     """
-    truth, estimate, inner = (
-        np.asarray(z_true, float),
-        np.asarray(z_phot, float),
-        checked_edges(np.asarray(edges))[1:-1],
-    )
-    apart = np.abs(np.digitize(estimate, inner) - np.digitize(truth, inner))[np.isfinite(estimate)]
+    truth, estimate = _paired(z_true, z_phot)
+    inner = checked_edges(edges)[1:-1]
+    apart = np.abs(np.digitize(estimate, inner) - np.digitize(truth, inner))[np.isfinite(estimate + truth)]
     return np.bincount(np.minimum(apart, 4), minlength=5) / (len(apart) or np.nan)
 
 
@@ -75,11 +83,9 @@ def tomographic_bias(
     z_true: ArrayLike, z_phot: ArrayLike, z_mean: ArrayLike, edges: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray]:
     """In each bin of z_phot, the stacked p(z)'s mean less the true mean, and its error."""
-    by, misses, bins = (
-        np.asarray(z_phot, float),
-        np.subtract(z_mean, z_true, dtype=float),
-        checked_edges(np.asarray(edges)),
-    )
+    truth, by = _paired(z_true, z_phot)
+    misses = as_column(z_mean, "z_mean", len(truth)) - truth
+    bins = checked_edges(edges)
     return in_bins(by, misses, bins, np.mean), in_bins(
         by, misses, bins, lambda values: values.std(ddof=1) / np.sqrt(len(values))
     )

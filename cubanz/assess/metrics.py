@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..columns import as_column, as_weights
 from ..errors import CubanzError
 from ..parallel import slices
 from ..pdfs import Pdfs
@@ -56,7 +57,10 @@ def pdf_terms(pdfs: Pdfs, z_true: np.ndarray, top: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """For each galaxy, what the scores are made of. The last three are NaN where there is no p(z) at all."""
+    """For each galaxy, what the scores are made of. `cde`, `crps` and `pit` are NaN where there is no p(z) at all.
+
+    Rows with the same label in `groups` are measurements of one galaxy.
+    """
 
     z_true: np.ndarray
     z_phot: np.ndarray
@@ -64,6 +68,7 @@ class Outcomes:
     cde: np.ndarray
     crps: np.ndarray
     pit: np.ndarray
+    groups: np.ndarray
 
     @classmethod
     def of(
@@ -75,21 +80,16 @@ class Outcomes:
         highest: float | None = None,
     ) -> Self:
         """`highest` is the whole sample's highest redshift, where these galaxies are a part of it."""
-        columns: list[np.ndarray] = [
-            np.ma.filled(np.ma.asarray(c, float), np.nan)
-            for c in (z_true, z_phot, z_phot if z_mean is None else z_mean)
-        ]
-        truth = columns[0]
-        if (
-            truth.ndim != 1
-            or any(c.shape != truth.shape for c in columns)
-            or (pdfs is not None and len(pdfs) != len(truth))
-        ):
-            raise CubanzError("The true redshifts, the estimates and the p(z) must be lists of one length.")
+        truth = as_column(z_true, "z_true")
+        estimate = as_column(z_phot, "z_phot", len(truth))
+        average = estimate if z_mean is None else as_column(z_mean, "z_mean", len(truth))
+        if pdfs is not None and len(pdfs) != len(truth):
+            raise CubanzError(f"There are {len(pdfs):,} p(z) for {len(truth):,} galaxies. Give lists of one length.")
         if not (len(truth) and np.isfinite(truth).all()):
             raise CubanzError("Scores need one or more galaxies, each with a true redshift. Leave out those with none.")
         top = max(1.0, 1.1 * (truth.max() if highest is None else highest))
-        return cls(*columns, *(np.full((3, len(truth)), np.nan) if pdfs is None else pdf_terms(pdfs, truth, top)))
+        cde, crps, pit = np.full((3, len(truth)), np.nan) if pdfs is None else pdf_terms(pdfs, truth, top)
+        return cls(truth, estimate, average, cde, crps, pit, groups=np.arange(len(truth)))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -134,14 +134,22 @@ class Outcomes:
 
 
 def resampled_scores(outcomes: Outcomes, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """How far each score moves in each bootstrap resampling. Samples of one length are resampled alike."""
-    rng, size = np.random.default_rng(0), min(len(outcomes), MOST_RESAMPLED)
-    draws = (rng.integers(len(outcomes), size=size) for _ in range(RESAMPLINGS))
+    """How far each score moves in each bootstrap resampling of whole galaxies. One sample is always resampled alike."""
+    rng, order = np.random.default_rng(0), np.argsort(outcomes.groups, kind="stable")
+    _, starts, lengths = np.unique(outcomes.groups[order], return_index=True, return_counts=True)
+    size = max(len(starts) * min(len(outcomes), MOST_RESAMPLED) // len(outcomes), 1)
+
+    def draw() -> np.ndarray:
+        galaxies = rng.integers(len(starts), size=size)
+        counts = lengths[galaxies]
+        return order[np.arange(counts.sum()) + np.repeat(starts[galaxies] - counts.cumsum() + counts, counts)]
+
+    draws = (draw() for _ in range(RESAMPLINGS))
     runs = [outcomes.take(rows).scores(None if weights is None else weights[rows]) for rows in draws]
     whole = outcomes.scores(weights)
     return {
         name: np.array([run[name] - value for run in runs])
-        * (np.sqrt(size / len(outcomes)) if size >= FEWEST else np.nan)
+        * (np.sqrt(size / len(starts)) if size >= FEWEST else np.nan)
         for name, value in whole.items()
         if name not in ("rows", "no_estimate")
     }
@@ -155,7 +163,8 @@ def scores(
     weights: ArrayLike | None = None,
 ) -> Scores:
     """The scores of any code's redshifts. Those of p(z) are there only if `pdfs` is."""
-    return Outcomes.of(z_true, z_phot, z_mean, pdfs).scores(None if weights is None else np.asarray(weights))
+    outcomes = Outcomes.of(z_true, z_phot, z_mean, pdfs)
+    return outcomes.scores(as_weights(weights, len(outcomes)))
 
 
 def class_scores(labels: np.ndarray, probability: np.ndarray, weights: np.ndarray) -> Scores:

@@ -9,6 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from ..columns import as_column
 from ..outputs import PathName, whole_file
 from ..pdfs import Pdfs
 
@@ -53,7 +54,8 @@ def draw_density(axes: Axes, z_true: np.ndarray, z_phot: np.ndarray) -> None:
 
 def overview_figure(z_true: ArrayLike, z_phot: ArrayLike, pdfs: Pdfs) -> Figure:
     """z_phot against z_spec, the PIT histogram, and a few p(z) spread over the range of redshift."""
-    truth, estimate = np.asarray(z_true, float), np.asarray(z_phot, float)
+    truth = as_column(z_true, "z_true", len(pdfs))
+    estimate = as_column(z_phot, "z_phot", len(pdfs))
     figure, (density, pit, examples) = panels(3, size=(4.6, 3.9))
     draw_density(density, truth, estimate)
     density.set_title(f"{len(truth):,} galaxies")

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ..catalog.repeats import directions
+from ..columns import as_column
+
 FALSE_ALARMS = 0.01
 FEWEST_GALAXIES, FEWEST_FIELDS, FIELDS = 200, 12, 150
 SHELLS, MANY_GALAXIES = 3, 10_000
@@ -31,12 +34,6 @@ class Finding:
         from scipy.stats import norm
 
         return float(norm.isf(max(self.chance, 1e-300) / 2))
-
-
-def directions(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    """Unit vectors, with a row for each axis."""
-    ra, dec = np.radians(ra, dtype=float), np.radians(dec, dtype=float)
-    return np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
 
 def healpix(ra: np.ndarray, dec: np.ndarray, most: int) -> tuple[np.ndarray, int]:
@@ -99,6 +96,14 @@ class SkyCheck:
     controls: list[np.ndarray] = field(default_factory=list)
     ra: np.ndarray | None = None
     dec: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self.difference = as_column(self.difference, "difference")
+        rows = len(self.difference)
+        self.z = as_column(self.z, "z", rows)
+        self.controls = [as_column(control, "each control", rows) for control in self.controls]
+        self.ra = None if self.ra is None else as_column(self.ra, "ra", rows)
+        self.dec = None if self.dec is None else as_column(self.dec, "dec", rows)
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -185,6 +190,7 @@ class SkyCheck:
 
     def trend(self, column: np.ndarray) -> Finding | None:
         """With extinction, depth, seeing or any other column. None if it is too short or does not vary."""
+        column = as_column(column, "column", len(self.z))
         usable = self.known & np.isfinite(column)
         if usable.sum() < FEWEST_GALAXIES:
             return None

@@ -1,6 +1,6 @@
 """Several codes' redshifts for the same galaxies, and everything else that a report shows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from ..columns import as_column
 from ..errors import CubanzError
 from ..pdfs import Pdfs
 from .binned import checked_edges, fractions, suitable_edges
@@ -49,17 +50,31 @@ class SkySection:
 
 
 class Study:
-    """Start one with the true redshifts, and `add` each code's. `edges` are the bins of every table and figure."""
+    """Start one with the true redshifts, and `add` each code's. `edges` are the bins of every table and figure.
+
+    Rows with the same label in `groups` are measurements of one galaxy, and are resampled together.
+    """
 
     def __init__(
-        self, z_true: ArrayLike, *, edges: Any = None, magnitude: ArrayLike | None = None, title: str = ""
+        self,
+        z_true: ArrayLike,
+        *,
+        edges: Any = None,
+        magnitude: ArrayLike | None = None,
+        title: str = "",
+        groups: ArrayLike | None = None,
     ) -> None:
         self.z_true, self.title = Outcomes.of(z_true, z_true).z_true, title
+        rows = len(self.z_true)
+        self._groups = np.arange(rows) if groups is None else np.asarray(groups)
+        if self._groups.shape != (rows,):
+            raise CubanzError(f"groups must hold one label for each of the {rows:,} rows.")
         given = None if edges is None else checked_edges(edges)
         self.edges = suitable_edges(self.z_true, 12) if given is None else given
         self.wide_edges = suitable_edges(self.z_true, 6) if given is None else given
         self.cells = np.linspace(0, 1.15 * max(np.percentile(self.z_true, 99.9), 0.05), 61)
-        self.magnitude, self.magnitude_name = None if magnitude is None else np.asarray(magnitude, float), "magnitude"
+        self.magnitude = None if magnitude is None else as_column(magnitude, "magnitude", rows)
+        self.magnitude_name = "magnitude"
         self.entries: list[Entry] = []
         self.z_train: np.ndarray | None = None
         self.positions: dict[str, Position] = {}
@@ -83,9 +98,10 @@ class Study:
             self.z_true, z_phot, pdfs.mean() if z_mean is None and pdfs is not None else z_mean, pdfs
         )
         stacked = None if pdfs is None else pdfs.stacked(np.linspace(0, self.cells[-1], 241))
-        self.entries.append(
-            Entry(name, outcomes, stacked, {key: np.asarray(c) for key, c in columns.items()}, facts or {})
-        )
+        extras = {key: as_column(column, key, len(outcomes)) for key, column in columns.items()}
+        if "flags" in extras:
+            extras["flags"] = np.nan_to_num(extras["flags"], nan=1).astype(int)  # a blank flag means no estimate
+        self.entries.append(Entry(name, replace(outcomes, groups=self._groups), stacked, extras, facts or {}))
         return self.entries[-1]
 
     def metrics(self) -> Table:

@@ -59,14 +59,29 @@ class Photometry:
 
 @dataclass(frozen=True)
 class Spectra:
-    """Galaxies whose redshifts are known. The weights are positive."""
+    """Galaxies whose redshifts are known. The weights are positive.
+
+    Rows with the same label in `groups` are measurements of one galaxy. None means that each row is its own.
+    """
 
     photometry: Photometry
     z: np.ndarray
     weights: np.ndarray
+    groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.z)
 
     def take(self, rows: np.ndarray | slice) -> "Spectra":
-        return Spectra(self.photometry.take(rows), self.z[rows], self.weights[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Spectra(self.photometry.take(rows), self.z[rows], self.weights[rows], groups)
+
+    @property
+    def galaxy_numbers(self) -> np.ndarray:
+        """Each row's galaxy, numbered from 0."""
+        return np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+
+    @property
+    def galaxy_weights(self) -> np.ndarray:
+        """The summed weight of each galaxy's rows."""
+        return np.bincount(self.galaxy_numbers, self.weights)

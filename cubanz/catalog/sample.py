@@ -9,16 +9,19 @@ import numpy as np
 from ..errors import CubanzError, listed
 from ..reporting import log, warn
 from .bands import match_name
-from .conventions import NOT_GALAXIES, REDSHIFT_WARNINGS, SPECTRAL_CLASSES
+from .conventions import REDSHIFT_WARNINGS, SPECTRAL_CLASSES
 from .layout import Origin, find_redshift
 from .options import ColumnOptions
 from .photometry import Photometry, Spectra, fewest_bands
 from .reader import PhotometryReader
+from .repeats import repeat_columns, repeat_groups, sky_directions
 from .rows import Rows, WeightSource, class_names, has_redshift, open_catalog
 from .source import Chunk, joined
 from .values import as_floats
 
 LOWEST_GALAXY = 0.002
+STARS = ("star",)
+QUASARS = ("qso", "quasar")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Sample:
     weights: np.ndarray
     unfit: dict[str, np.ndarray]  # for each reason, the rows whose redshifts it rules out
     rows_read: int  # before any selection
-    others: Chunk  # any other columns asked for
+    others: Chunk  # the ids and positions, and any other columns asked for
 
     def __len__(self) -> int:
         return len(self.z)
@@ -52,8 +55,19 @@ class Sample:
         self, purpose: str, unfit: dict[str, np.ndarray] | None = None, fewest: int = 1, other: str = ""
     ) -> Spectra:
         """The rows that no reason rules out. Those left out are counted aloud."""
-        kept = self.usable(purpose, unfit, fewest, other)
-        return Spectra(self.photometry.take(kept), self.z[kept], WeightSource.normalised(self.weights[kept]))
+        return self.spectra_in(self.usable(purpose, unfit, fewest, other))
+
+    def spectra_in(self, rows: np.ndarray) -> Spectra:
+        """The rows that a mask selects, with repeats of one galaxy labelled."""
+        photometry, z = self.photometry.take(rows), self.z[rows]
+        groups = repeat_groups({name: column[rows] for name, column in self.others.items()}, photometry.flux, z)
+        if repeats := np.count_nonzero(groups != np.arange(len(groups))):
+            log.info("%s rows repeat another's galaxy. Every split keeps a galaxy's rows together.", f"{repeats:,}")
+        return Spectra(photometry, z, WeightSource.normalised(self.weights[rows]), groups if repeats else None)
+
+    def directions(self, rows: np.ndarray) -> np.ndarray | None:
+        """The unit vectors on the sky of the rows that a mask selects, if the catalogue has positions."""
+        return sky_directions({name: column[rows] for name, column in self.others.items()})
 
     def usable(
         self, purpose: str, unfit: dict[str, np.ndarray] | None = None, fewest: int = 1, other: str = ""
@@ -86,8 +100,25 @@ class Sample:
     def trainable(self) -> int:
         return int(np.sum(~np.any([*self.unfit.values(), *self.untrainable().values(), self.weights == 0], axis=0)))
 
-    def training(self, fewest: int) -> Spectra:
-        return self.spectra("train on", self.untrainable(), fewest, ", or fit templates with --method deep-field")
+    def training_rows(self, fewest: int) -> np.ndarray:
+        """Which rows can be trained on. Fewer than `fewest` is an error."""
+        return self.usable("train on", self.untrainable(), fewest)
+
+
+def _other_classes(names: np.ndarray, column: str, where: str | None) -> dict[str, np.ndarray]:
+    """The rows that their spectroscopic class rules out, under that reason.
+
+    Stars are always left out. So are quasars, unless `where` selects by class or there are no galaxies.
+    """
+    stars, quasars = np.isin(names, STARS), np.isin(names, QUASARS)
+    selected = False
+    if where:
+        from .where import column_names  # it imports pyarrow, which is slow
+
+        selected = column.lower() in map(str.lower, column_names(where))
+    if selected or (stars | quasars | (names == "")).all():
+        return {f"{column} STAR": stars}
+    return {f"{column} STAR or QSO": stars | quasars}
 
 
 def read_sample(
@@ -110,6 +141,7 @@ def read_sample(
     reader.announce()
     if redshift:
         log.info("Redshifts from %s.", redshift)
+    others = list(dict.fromkeys([*others, *repeat_columns(source)]))
     parts, counts, systems, extras, shares, passed = [], [], set(), [], [], []
     exact = reader.exact + classes + [name for name in others if name in source.fields]
     rows = Rows(source, [*reader.columns, *numbers, *weighting.columns, *others], exact, options.where)
@@ -121,7 +153,7 @@ def read_sample(
         counts.append(met)
         systems |= reader.systems(piece)
         extras.append({name: as_floats(piece[name], name, np.float64) for name in numbers})
-        extras[-1] |= {name: np.isin(class_names(piece[name]), NOT_GALAXIES) for name in classes}
+        extras[-1] |= {name: class_names(piece[name]) for name in classes}
     reader.report(np.sum(counts, axis=0))
     photometry, extra = Photometry.join(parts), joined(extras)
     if origin is None and (empty := np.isnan(photometry.flux).all(axis=1)).any() and not empty.all():
@@ -131,7 +163,9 @@ def read_sample(
     if z.ndim > 1:
         raise CubanzError(f"Column {redshift} holds several values in each row. Name one of redshifts with --redshift.")
     known = has_redshift(z)
-    unfit = {"no redshift": ~known} | {f"{name} STAR or QSO": extra[name] for name in classes}
+    unfit = {"no redshift": ~known}
+    for name in classes:
+        unfit |= _other_classes(extra[name], name, options.where)
     unfit |= {f"{name} set": np.nan_to_num(extra[name]) != 0 for name in warnings}
     origin, z = origin or reader.origin(photometry.bands, systems), np.where(known, z, np.nan).astype(np.float32)
     return Sample(

@@ -33,10 +33,15 @@ HELP = (
 )
 
 
+def column_names(text: str) -> list[str]:
+    """The columns that an expression names, as it spells them."""
+    names = [token["quoted"] or token["word"] for token in TOKEN.finditer(text) if not token["call"]]
+    return [name for name in names if name and name.lower() not in WORDS]
+
+
 def applies_to(text: str, source: Source) -> bool:
     """Whether the table has every column that the expression names."""
-    names = [token["quoted"] or token["word"] for token in TOKEN.finditer(text) if not token["call"]]
-    return all(match_name(name, source.names) for name in names if name and name.lower() not in WORDS)
+    return all(match_name(name, source.names) for name in column_names(text))
 
 
 class Where:

@@ -135,7 +135,7 @@ def compare(
     study.z_train = training.spectra.z
     if training.position:
         study.positions = {"training": (training.position[0], training.position[1])} | study.positions
-    if count := testing.repeats(training.spectra, training.position):
+    if count := testing.repeats(training):
         study.cautions.append(
             f"{count:,} of the test galaxies are also in the training set, which flatters any method that learns."
         )
@@ -188,12 +188,10 @@ def report_on(
     test = Spectroscopy(catalog, ColumnOptions.of(columns), model.learnt.parts["origin"], name_list(trends))
     check_outputs([path], [test.source.path])
     study = test.study(edges, f"{model.method} on {test.source.label}")
-    if reference := model.learnt.parts["reference"]:
+    if reference := model.learnt.parts["saved_spectra"]:
         study.z_train = reference.spectra.z
-        if count := test.repeats(reference.spectra):
-            study.cautions.append(
-                f"At least {count:,} of the test galaxies are also in the training set, which flatters the model."
-            )
+    if caution := model.check_overlap(test.spectra.photometry, test.directions):
+        study.cautions.append(caution)
     test.enter(study, model, threads)
     if test.wanted:
         study.sky = test.trends(study)

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ..assess.sky import SkyCheck, directions
+from ..assess.sky import SkyCheck
 from ..assess.study import SkySection, Study
 from ..catalog.bands import wavelength
 from ..catalog.conventions import IDS, POSITIONS, first_present
 from ..catalog.layout import Origin
 from ..catalog.options import ColumnOptions
 from ..catalog.photometry import Photometry, Spectra
+from ..catalog.repeats import SAME_OBJECT
 from ..catalog.rows import ROW_NUMBER, open_catalog
-from ..catalog.sample import Sample, read_sample
+from ..catalog.sample import read_sample
 from ..catalog.source import Chunk, Source, joined
 from ..catalog.values import as_floats
 from ..methods.redshift import RedshiftEstimator
 from ..parallel import Pool, slices
 from ..reporting import held_back
-
-SAME_PLACE = np.radians(0.5 / 3600)
 
 
 def middle_band(bands: Sequence[str]) -> int:
@@ -57,18 +56,18 @@ class Spectroscopy:
         )
         self._rows = sample.usable("score against" if origin else "train on")
         self.options, self.origin, self.rows = options, sample.origin, sample.rows_read
-        self.spectra = self._spectra(sample)
+        self.spectra = sample.spectra_in(self._rows)
+        self.directions = sample.directions(self._rows)
         others = {name: column[self._rows] for name, column in sample.others.items()}
         self.numbers, self.ids = others[ROW_NUMBER], {name: others[name] for name in ids}
         self.position = [numbers(others, name) for name in position]
         self.wanted = {name: numbers(others, name) for name in wanted}
 
-    def _spectra(self, sample: Sample) -> Spectra:
-        return Spectra(sample.photometry.take(self._rows), sample.z[self._rows], sample.weights[self._rows])
-
     def study(self, edges: Any, title: str) -> Study:
         photometry = self.spectra.photometry
-        study = Study(self.spectra.z, edges=edges, magnitude=controls(photometry)[0], title=title)
+        study = Study(
+            self.spectra.z, edges=edges, magnitude=controls(photometry)[0], title=title, groups=self.spectra.groups
+        )
         study.magnitude_name = f"{photometry.bands[middle_band(photometry.bands)]} (mag)"
         if self.position:
             study.positions["test"] = (self.position[0], self.position[1])
@@ -79,7 +78,7 @@ class Spectroscopy:
         photometry, origin = self.spectra.photometry, model.learnt.parts["origin"]
         if origin != self.origin:
             with held_back():
-                photometry = self._spectra(read_sample(self.source, self.options, origin)).photometry
+                photometry = read_sample(self.source, self.options, origin).photometry.take(self._rows)
         start = perf_counter()
         with Pool(threads) as pool:
             answers = pool.map(
@@ -106,9 +105,11 @@ class Spectroscopy:
         )
         return SkySection(f"{first.name} − z_spec in the test set", check, self.wanted, "")
 
-    def repeats(self, other: Spectra, position: Sequence[np.ndarray] = ()) -> int:
+    def repeats(self, training: "Spectroscopy") -> int:
         """How many of these galaxies have the same place as one of the others, or its redshift and magnitudes."""
         from scipy.spatial import KDTree
+
+        other = training.spectra
 
         def near(ours: np.ndarray, theirs: np.ndarray, reach: float) -> np.ndarray:
             ours, theirs = (
@@ -124,6 +125,6 @@ class Spectroscopy:
             return np.vstack([np.nan_to_num(spectra.photometry.magnitudes()[shared]), spectra.z])
 
         found = near(marks(self.spectra), marks(other), 2e-4)
-        if self.position and position:
-            found |= near(directions(*self.position), directions(*position), SAME_PLACE)
+        if self.directions is not None and training.directions is not None:
+            found |= near(self.directions, training.directions, SAME_OBJECT)
         return int(found.sum())

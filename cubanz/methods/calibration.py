@@ -34,7 +34,7 @@ def widening(pdfs: Pdfs, truth: Spectra, expected: float = 1, trust: float = 0, 
         middle = (low + high) / 2
         too_narrow = np.average(inside(pdfs.widened(np.exp(middle)).pit(z)), weights=weights) < 0.68
         low, high = (middle, high) if too_narrow else (low, middle)
-    size = effective_size(weights)
+    size = effective_size(truth.take(known).galaxy_weights)
     measured = (low + high) / 2
     pull = (np.log(expected) - measured) * trust / (size + trust)
     return float(np.exp(measured + np.clip(pull, -0.7 / np.sqrt(size), 0.7 / np.sqrt(size))))

@@ -128,5 +128,5 @@ class CuBANz(TrainedEstimator):
         shape = (settings.experts, hidden, settings.gaussians, z_scale, settings.delta_z)
         state = State(inputs, clusters, *shape, np.array(student.weights), 1.0, rounds)
         pdfs = state.estimate(lesson.held_out.photometry, bands.tiles(lesson.held_out.photometry))[0]
-        expected = float(np.exp(OVERCONFIDENCE / np.sqrt(len(lesson.training))))
+        expected = float(np.exp(OVERCONFIDENCE / np.sqrt(len(lesson.training.galaxy_weights))))
         return replace(state, widening=widening(pdfs, lesson.calibration, expected, TRUST, limit=2))

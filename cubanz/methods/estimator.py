@@ -7,7 +7,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Protocol, Self
@@ -20,10 +20,10 @@ from ..catalog.rows import PIECE_ROWS
 from ..catalog.source import Chunk, Source
 from ..errors import CubanzError
 from ..outputs import PathName, whole_file
-from ..parts import InconsistentModelError
+from ..parts import InconsistentModelError, require
 from ..pdfs import Pdfs
 from ..results import Flag
-from .modelfile import DAMAGE, ModelFile, to_bytes
+from .modelfile import DAMAGE, SIZE_LIMIT, ModelFile, to_bytes
 from .registry import method_class
 from .settings import parse_settings
 
@@ -51,11 +51,15 @@ class Reader(Protocol):
 
 @dataclass(frozen=True)
 class Learnt:
-    """A trained model's parts, and the version of cubanz that made them. Nothing in it ever changes."""
+    """A trained model's parts, the version of cubanz that made them, and its file. Nothing in it ever changes."""
 
     parts: dict[str, Any]
     version: str
-    hash: str
+    contents: bytes
+
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(self.contents).hexdigest()
 
 
 class Estimator(ABC):
@@ -124,20 +128,18 @@ class Estimator(ABC):
         """The scores on the rows that were held out of training."""
         return dict(self.learnt.parts["held_out"])
 
-    def _adopt(self, parts: dict[str, Any], version: str = __version__) -> Self:
+    def _adopt(self, parts: dict[str, Any]) -> Self:
+        """Becomes the trained model with these parts. An optional part may be left out."""
+        parts = {name: parts.get(name) for name in self.PARTS}  # the order decides the file's bytes
         self._check(parts)
-        parts = {name: parts[name] for name in self.PARTS}  # the order decides the file's bytes
-        self._learnt = Learnt(parts, version, hashlib.sha256(self._bytes(parts, version)).hexdigest())
+        head = {"version": __version__, "method": self.method, "seed": self.seed, "settings": self.settings}
+        self._learnt = Learnt(parts, __version__, to_bytes(head | parts))
         return self
 
-    def _bytes(self, parts: dict[str, Any], version: str) -> bytes:
-        return to_bytes(
-            {"version": version, "method": self.method, "seed": self.seed, "settings": self.settings, **parts}
-        )
-
     def save(self, path: PathName) -> None:
+        """Writes the model's file. A model that was loaded is written as it was read, so it keeps its hash."""
         with whole_file(path) as draft:
-            draft.write_bytes(self._bytes(self.learnt.parts, self.learnt.version))
+            draft.write_bytes(self.learnt.contents)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -148,7 +150,7 @@ class Estimator(ABC):
         """A model travels to other processes as its file's bytes."""
         if self._learnt is None:
             return _untrained, (self.method, self.seed, asdict(self.settings))
-        return _unpickled, (self._bytes(self.learnt.parts, self.learnt.version),)
+        return _unpickled, (self.learnt.contents,)
 
     def info(self) -> dict[str, Any]:
         """What `cubanz info` shows."""
@@ -178,8 +180,13 @@ def _read(file: BinaryIO, label: str) -> Estimator:
         saved = ModelFile(file, label)
         said = saved.description
         model = _untrained(saved.decode(str, said["method"]), said["seed"], saved.decode(dict, said["settings"]))
-        parts = {name: saved.decode(kind, said[name]) for name, kind in model.PARTS.items()}
-        return model._adopt(parts, saved.decode(str, said["version"]))
+        parts = {name: saved.part(name, kind) for name, kind in model.PARTS.items()}
+        model._check(parts)
+        file.seek(0)
+        contents = file.read(2 * SIZE_LIMIT)
+        require(not file.read(1), "it is over the limit of 2 GiB")
+        model._learnt = Learnt(parts, saved.part("version", str), contents)
+        return model
     except DAMAGE as error:
         if isinstance(error, CubanzError) and str(error).startswith(label):
             raise

@@ -16,8 +16,8 @@ import numpy as np
 
 from ..errors import CubanzError
 from ..parts import InconsistentModelError, require
+from .migrations import FORMAT_VERSION, migrated
 
-FORMAT_VERSION = 1
 SIZE_LIMIT = 1 << 30  # bytes, unpacked
 JSON_LIMIT = 1 << 24
 MEMBER_LIMIT = 4096
@@ -80,6 +80,12 @@ class ModelFile:
                 f"{label} has format version {version}, and this cubanz reads up to {FORMAT_VERSION}. Upgrade cubanz."
             )
         require(version >= 1, "its format version is unknown")
+        self.description = migrated(self.description, version)
+
+    def part(self, name: str, kind: Any) -> Any:
+        """A part of the model. An optional one that the file lacks is None."""
+        optional = NoneType in get_args(kind)
+        return self.decode(kind, self.description.get(name) if optional else self.description[name])
 
     def _read(self, name: str) -> bytes:
         with self._archive.open(name) as member:

@@ -25,8 +25,9 @@ from ..results import DESCRIPTIONS, Flag, flag_bits, result_columns
 from .coverage import Coverage
 from .estimator import Estimator
 from .features import SAMPLE_ROWS, Bands
+from .fingerprint import Fingerprint
 from .prediction import Prediction
-from .splitting import held_out_count, shuffled
+from .splitting import held_out_count, split
 from .target import Reference, Target, density_ratio, quantity_names, read_target, uncovered
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ class RedshiftEstimator(Estimator):
         "coverage": Coverage | None,
         "spectra": int,
         "held_out": dict[str, float],
-        "reference": Reference | None,
+        "saved_spectra": Reference | None,
+        "fingerprint": Fingerprint | None,
         "target": Target | None,
     }
 
@@ -90,17 +92,20 @@ class RedshiftEstimator(Estimator):
         hold: Callable[[int], int],
     ) -> dict[str, Any]:
         """The parts of a model whose state `learn` makes from the sample's spectra, of which `hold` are held out."""
-        spectra, rng = sample.training(FEWEST_SPECTRA), np.random.default_rng(self.seed)
-        order, count = shuffled(spectra.photometry.flux, rng), hold(len(spectra))
+        rows, rng = sample.training_rows(FEWEST_SPECTRA), np.random.default_rng(self.seed)
+        spectra = sample.spectra_in(rows)
+        training_rows, held_out_rows = split(spectra.galaxy_numbers, hold(len(spectra)), rng)
+        order, count = np.concatenate([held_out_rows, training_rows]), len(held_out_rows)
         some = spectra.take(order[-SAMPLE_ROWS:])
         bands = Bands.fit(some.photometry)
-        training, plain = spectra.take(rng.permutation(order[count:])), spectra.take(order[:count])
+        training, plain = spectra.take(rng.permutation(training_rows)), spectra.take(held_out_rows)
         coverage, held_out = Coverage.fit(bands, some.photometry, rng), plain
         if target is not None:
             outside = uncovered(target, bands, coverage)
             ratio = density_ratio(bands, some, target.take(~outside), None, self.seed, pool)
             held_out = replace(plain, weights=ratio(plain))
         parts = {"origin": sample.origin, "bands": bands, "coverage": coverage, "spectra": len(spectra)}
+        parts["fingerprint"] = Fingerprint.of(spectra.photometry, sample.directions(rows))
         parts["state"] = learn(Lesson(training, plain, held_out, bands, rng, pool))
         outcomes = _outcomes(parts, held_out, pool)
         parts["held_out"] = outcomes.scores(plain.weights)
@@ -108,7 +113,7 @@ class RedshiftEstimator(Estimator):
             None if target is None else Target.of(bands, some, target, outside, outcomes, held_out.weights)
         )
         kept = np.concatenate([order[:count], order[count:][:REFERENCE_ROWS]])
-        return parts | {"reference": Reference(spectra.take(kept), count)}
+        return parts | {"saved_spectra": Reference(replace(spectra.take(kept), groups=None), count)}
 
     def _check(self, parts: dict[str, Any]) -> None:
         count = len(parts["origin"].bands)
@@ -117,9 +122,9 @@ class RedshiftEstimator(Estimator):
         if parts["coverage"]:
             parts["coverage"].inputs.require_within(4 * count)
             require(len(parts["coverage"].inputs) >= 2 * count - 1, "its coverage lacks bands")
-        if parts["reference"]:
+        if parts["saved_spectra"]:
             require(
-                parts["coverage"] and parts["reference"].spectra.photometry.bands == parts["origin"].bands,
+                parts["coverage"] and parts["saved_spectra"].spectra.photometry.bands == parts["origin"].bands,
                 "its spectra have other bands",
             )
         if parts["target"]:
@@ -178,9 +183,26 @@ class RedshiftEstimator(Estimator):
     def evaluate(self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any) -> Scores:
         """The scores on a catalogue with redshifts. docs/results.md defines them."""
         parts = self.learnt.parts
+        sample = read_sample(catalog, ColumnOptions.of(columns), parts["origin"], weights)
+        rows = sample.usable("score against")
+        spectra = sample.spectra_in(rows)
+        self.check_overlap(spectra.photometry, sample.directions(rows))
         with Pool(threads) as pool:
-            spectra = read_sample(catalog, ColumnOptions.of(columns), parts["origin"], weights).spectra("score against")
             return _outcomes(parts, spectra, pool).scores(spectra.weights)
+
+    def check_overlap(self, photometry: Photometry, directions: np.ndarray | None) -> str | None:
+        """Warns if these test galaxies were in the training set, and returns that warning."""
+        fingerprint, saved = self.learnt.parts["fingerprint"], self.learnt.parts["saved_spectra"]
+        amount = "About" if fingerprint else "At least"  # format 1 kept only some of its spectra
+        fingerprint = fingerprint or (saved and Fingerprint.of(saved.spectra.photometry, None))
+        if not (fingerprint and (count := fingerprint.overlap(photometry, directions))):
+            return None
+        message = (
+            f"{amount} {count:,} of the {len(photometry):,} test galaxies are also in the training set, which "
+            "flatters the model. Score it on other spectra."
+        )
+        warn(message)
+        return message
 
 
 class TrainedEstimator(RedshiftEstimator):
@@ -209,8 +231,7 @@ class TrainedEstimator(RedshiftEstimator):
             parts = self._taught(sample, read_target(target, target_where, sample), self._learn, pool, held_out_count)
         if parts["spectra"] < FEW_SPECTRA:
             warn(
-                "%d spectra are few to train on. Template fits may do better: try --method deep-field.",
-                parts["spectra"],
+                "%d spectra are few to train on, so the held-out scores and the intervals are rough.", parts["spectra"]
             )
         return self._adopt(parts)
 
@@ -235,4 +256,4 @@ def _outcomes(parts: dict[str, Any], spectra: Spectra, pool: Pool) -> Outcomes:
         columns, pdfs = _answer(parts, spectra.photometry.take(rows))
         return Outcomes.of(spectra.z[rows], columns["z_phot"], columns["z_mean"], pdfs, highest)
 
-    return Outcomes.join(pool.map(work, slices(len(spectra), 1024)))
+    return replace(Outcomes.join(pool.map(work, slices(len(spectra), 1024))), groups=spectra.galaxy_numbers)

@@ -5,13 +5,13 @@ import numpy as np
 MOST_HELD_OUT = 10_000
 
 
-def shuffled(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random order of the galaxies, with repeats of one together, so that a split keeps them on one side."""
-    keys = np.zeros(planes.shape[1], np.uint64)
-    for plane in planes:
-        keys = keys * np.uint64(0x9E3779B97F4A7C15) + np.nan_to_num(plane, nan=0).view(np.uint32)
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    return np.argsort(rng.permutation(len(keys))[first][group], kind="stable")
+def split(groups: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on, and about `count` rows to hold out, in random order. No group is on both sides."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    ranks = rng.permutation(len(groups))[first][group]
+    order = np.argsort(ranks, kind="stable")
+    count = int(np.searchsorted(ranks[order], ranks[order[count - 1]], side="right"))
+    return order[count:], order[:count]
 
 
 def held_out_count(rows: int) -> int:

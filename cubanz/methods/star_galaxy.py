@@ -9,6 +9,7 @@ import numpy as np
 from ..assess.metrics import Scores, class_scores
 from ..catalog.features import FeatureReader, read_labelled
 from ..catalog.options import ColumnOptions, name_list
+from ..catalog.repeats import repeat_groups
 from ..catalog.source import Chunk
 from ..core import kernels
 from ..errors import CubanzError, listed
@@ -18,7 +19,7 @@ from ..results import Flag, flag_bits
 from .classifier import Classifier, Examples
 from .estimator import Estimator
 from .settings import setting
-from .splitting import held_out_count, shuffled
+from .splitting import held_out_count, split
 
 FEWEST_OF_A_CLASS = 10
 
@@ -63,7 +64,7 @@ class StarGalaxy(Estimator):
         threads: int | None = None,
         **columns: Any,
     ) -> Self:
-        """`label` names the true class. `features` defaults to every numeric column but ids, positions and spectra."""
+        """`label` names the true class. `features` defaults to the columns that measure the object's image."""
         if not label:
             raise CubanzError("star-galaxy needs --label, the column that gives each object's true class.")
         settings, rng = self.settings, np.random.default_rng(self.seed)
@@ -77,8 +78,8 @@ class StarGalaxy(Estimator):
                 f"Column {label} gives {galaxies:,} galaxies and {len(objects.labels) - galaxies:,} other objects. "
                 f"Training needs {FEWEST_OF_A_CLASS} or more of each."
             )
-        order, count = shuffled(objects.planes, rng), held_out_count(len(objects.labels))
-        training, held_out = objects.take(order[count:]), objects.take(order[:count])
+        groups = repeat_groups({}, objects.planes)
+        training, held_out = map(objects.take, split(groups, held_out_count(len(groups)), rng))
         with Pool(threads) as pool:
             classifier = Classifier.fit(
                 training, held_out, (settings.width,) * settings.layers, settings.committee, rng, pool
@@ -86,7 +87,7 @@ class StarGalaxy(Estimator):
         ends = np.array([np.fmin.reduce(objects.planes, axis=1), np.fmax.reduce(objects.planes, axis=1)])
         ranges = np.nan_to_num(ends + np.array([[-0.05], [0.05]], np.float32) * (ends[1] - ends[0]))
         scores = class_scores(held_out.labels, classifier.probabilities(held_out.planes)[0], held_out.weights)
-        parts = {"label": label, "features": names, "ranges": ranges, "objects": len(order)}
+        parts = {"label": label, "features": names, "ranges": ranges, "objects": len(groups)}
         return self._adopt(parts | {"classifier": classifier, "held_out": scores})
 
     def _check(self, parts: dict[str, Any]) -> None:

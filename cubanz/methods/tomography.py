@@ -67,7 +67,7 @@ class _Stacker:
             options.where,
             model.piece_rows,
         )
-        reference = model.learnt.parts["reference"]
+        reference = model.learnt.parts["saved_spectra"]
         top = max(
             1.25 * edges[-1],
             np.percentile(reference.spectra.z, 99.9) if reference else model.learnt.parts["state"].z[-1],
@@ -183,7 +183,7 @@ def tomography(
         columns += [blank, blank, blank, np.zeros(len(sums)), np.zeros(len(sums), bool)]
         columns += [np.tile(centres, (len(sums), 1)), sums[:, 5:] / total[:, None] / stacker.cells[1], curves, curves]
         table = Table(columns, names=list(DESCRIPTIONS), descriptions=DESCRIPTIONS, meta=model.provenance())
-        some, reference = sample.sample(), parts["reference"]
+        some, reference = sample.sample(), parts["saved_spectra"]
         known = some["weight"] > 0
         if reference and known.sum() >= FEWEST_TARGETS:
             planes = {name: np.ascontiguousarray(some[name][known].T) for name in ("flux", "error")}

@@ -1,0 +1,25 @@
+"""Brings the description in an older model file up to the present format, one version at a time.
+
+A part or field that an older format lacks needs no step here if it is optional, or has a default that keeps the answers.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Description = dict[str, Any]
+
+
+def _from_format_1(description: Description) -> Description:
+    """Format 1 called its single galaxies "reference"."""
+    return {"saved_spectra" if name == "reference" else name: part for name, part in description.items()}
+
+
+STEPS: dict[int, Callable[[Description], Description]] = {1: _from_format_1}
+FORMAT_VERSION = len(STEPS) + 1
+
+
+def migrated(description: Description, version: int) -> Description:
+    """The contents of a model.json of this format version, as the present version would hold them."""
+    for step in range(version, FORMAT_VERSION):
+        description = STEPS[step](description)
+    return description

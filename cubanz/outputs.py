@@ -2,15 +2,20 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 
 from .errors import CubanzError
+from .locks import locked
 
 PathName = str | PathLike[str]
 UNFINISHED = ".cubanz-part"
+DRAFT_NAME_LENGTH = 100  # of the output's name, so that a draft's stays within a file system's limit
+BeforeRename = Callable[[Path, Path], None]
+_before_rename: ContextVar[BeforeRename | None] = ContextVar("before_rename", default=None)
 
 
 def _identity(path: Path) -> object:
@@ -36,12 +41,14 @@ def check_outputs(outputs: Iterable[PathName | None], inputs: Iterable[PathName 
 
 
 def remove_unfinished(outputs: Iterable[Path]) -> None:
-    """Removes the drafts of these outputs that a killed process has left."""
-    names = {(path.parent, path.name[:100]) for path in outputs}
+    """Removes the drafts of these outputs that a killed process has left. A live one holds its draft's lock."""
+    names = {(path.parent, path.name[:DRAFT_NAME_LENGTH]) for path in map(Path.resolve, outputs)}
     for folder in {folder for folder, _ in names}:
         for draft in folder.glob(f".*{UNFINISHED}"):
             if (folder, draft.name[1:].rsplit(".", 2)[0]) in names:
-                draft.unlink(missing_ok=True)
+                with suppress(OSError), locked(draft, wait=False) as abandoned:  # another user's may not be removable
+                    if abandoned:
+                        draft.unlink()
 
 
 def make_folder(path: PathName) -> Path:
@@ -54,16 +61,43 @@ def make_folder(path: PathName) -> Path:
 
 
 @contextmanager
+def writing(path: PathName) -> Iterator[None]:
+    """Turns the system's refusal to write `path` into a message."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise CubanzError(f"Cannot write {path}: {cause}. Free some space, or choose another place.") from error
+
+
+@contextmanager
+def in_folder_run(before_rename: BeforeRename = lambda draft, path: None) -> Iterator[None]:
+    """This thread's `whole_file` calls `before_rename(draft, path)` for each finished draft.
+
+    It also leaves old drafts to the caller, since to list a large folder once for each of its files is slow.
+    """
+    token = _before_rename.set(before_rename)
+    try:
+        yield
+    finally:
+        _before_rename.reset(token)
+
+
+@contextmanager
 def whole_file(path: PathName) -> Iterator[Path]:
     """Yields a hidden name to write to, which takes the real one only if all goes well."""
     check_outputs([path])
     target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}{UNFINISHED}")
-    try:
-        yield draft
-        draft.replace(target)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise CubanzError(f"Cannot write {path}: {cause}. Free some space, or choose another place.") from error
-    finally:
-        draft.unlink(missing_ok=True)
+    draft = target.with_name(f".{target.name[:DRAFT_NAME_LENGTH]}.{secrets.token_hex(4)}{UNFINISHED}")
+    before_rename = _before_rename.get()
+    if before_rename is None:
+        remove_unfinished([target])
+    with writing(path), locked(draft):
+        try:
+            draft.touch()  # after a kill, the lock's file is found by its draft
+            yield draft
+            if before_rename:
+                before_rename(draft, Path(path))
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)

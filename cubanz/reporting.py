@@ -1,10 +1,11 @@
 """Warnings, notes and progress bars. Notes and bars go to standard error, and only when asked for."""
 
+import errno
 import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -31,6 +32,19 @@ def warn(message: str, *values: object) -> None:
     warnings.warn(text, CubanzWarning, stacklevel=level)
 
 
+def out_of_memory(error: BaseException | None) -> str:
+    """A message if this error, or its cause, comes of too little memory. Otherwise nothing."""
+    while error is not None:
+        # A thread's stack and a compiled library both need memory, and only their errors' words say so.
+        said = isinstance(error, RuntimeError | ImportError) and any(
+            words in str(error) for words in ("can't start new thread", "failed to map segment")
+        )
+        if said or isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return "Ran out of memory. Allow more, or use fewer --threads, fewer rows (--where) or smaller settings."
+        error = error.__cause__
+    return ""
+
+
 @contextmanager
 def held_back() -> Iterator[list[str]]:
     """Hides this thread's notes and bars, and gathers its warnings for the caller to pass on."""
@@ -49,7 +63,8 @@ def to_standard_error(text: str) -> None:
 
         tqdm.write(text, file=sys.stderr)
     else:
-        print(text, file=sys.stderr, flush=True)
+        with suppress(OSError):  # a closed pipe must not cost the work
+            print(text, file=sys.stderr, flush=True)
 
 
 class _NoteHandler(logging.Handler):

@@ -1,27 +1,25 @@
 """Files in, files out: one catalogue, or a survey's worth that can be stopped and taken up again."""
 
-import json
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from os import PathLike
 from os.path import abspath
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .catalog.files import split_part
 from .catalog.folders import find_files, is_one_file, result_names
 from .catalog.options import ColumnOptions, name_list
 from .catalog.writers import WRITERS
-from .errors import CubanzError
+from .errors import CubanzError, listed
 from .methods.estimator import Estimator
 from .methods.prediction import Prediction, Tally
-from .outputs import PathName, check_outputs, make_folder, remove_unfinished, whole_file
+from .outputs import PathName, check_outputs, in_folder_run, make_folder, remove_unfinished
 from .parallel import Pool
-from .reporting import held_back, log, progress, warn
+from .receipts import Receipt, has_receipt, receipt_path, refusal
+from .reporting import held_back, log, out_of_memory, progress, warn
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Outcome:
     tally: Tally = field(default_factory=Tally)
     warnings: tuple[str, ...] = ()
     error: str = ""
+    removed: tuple[Path, ...] = ()  # out-of-date p(z) files
 
 
 @dataclass(frozen=True)
@@ -40,57 +39,35 @@ class Job:
     pdf: Path | None
     keep: tuple[str, ...]
     options: ColumnOptions
+    overwrite: bool = False
+    in_folder: bool = True  # only a folder's results have receipts
 
     @property
     def outputs(self) -> list[Path]:
         return [self.out, *filter(None, [self.pdf])]
 
+    def _write(self, model: Estimator, threads: int | None, stop: threading.Event | None) -> Tally:
+        prediction = Prediction(model, self.catalog, self.keep, self.options)
+        prediction.write(self.out, self.pdf, threads, stop)
+        return prediction.tally
+
     def run(self, model: Estimator, threads: int | None, stop: threading.Event | None = None) -> Outcome:
+        """Writes the outputs and their receipt. A failure is returned, and not raised."""
         with held_back() as warnings:
             try:
-                prediction = Prediction(model, self.catalog, self.keep, self.options)
-                prediction.write(self.out, self.pdf, threads, stop)
+                if not self.in_folder:
+                    return Outcome(self._write(model, threads, stop), tuple(warnings))
+                with Receipt.held(self, model) as receipt:
+                    if tally := receipt.earlier():  # another run has done it meanwhile
+                        return Outcome(tally)
+                    with in_folder_run(receipt.claim):
+                        tally = self._write(model, threads, stop)
+                    receipt.record(tally)
+                    return Outcome(tally, tuple(warnings), removed=tuple(receipt.removed))
             except CubanzError as error:
-                return Outcome(error=str(error))
+                return Outcome(error=out_of_memory(error) or str(error))
             except Exception as error:  # whatever one file does, the others must finish
-                return Outcome(error=f"{type(error).__name__}: {error}")
-        return Outcome(prediction.tally, tuple(warnings))
-
-
-def _stamp(path: Path) -> list[int] | None:
-    """Any write changes the ctime, even one that puts the old size and mtime back."""
-    return [(status := path.stat()).st_size, status.st_mtime_ns, status.st_ctime_ns] if path.is_file() else None
-
-
-class Receipt:
-    """A hidden file beside a result, which says what made it. Make this before the job reads its input."""
-
-    def __init__(self, job: Job, model: Estimator) -> None:
-        self._job, self._path = job, job.out.with_name(f".{job.out.name}.done")
-        made = {"model": model.provenance(), "keep": job.keep, "options": asdict(job.options)}
-        self._recipe = json.loads(json.dumps(made | {"input": [str(job.catalog), _stamp(job.catalog)]}))
-        self._saved: dict[str, Any] = {}
-        with suppress(OSError, ValueError, TypeError):
-            self._saved = dict(json.loads(self._path.read_bytes()))
-
-    def _untouched(self, path: Path) -> bool:
-        return (stamp := _stamp(path)) is not None and self._saved.get(f"{path.suffix} {path.name}") == stamp
-
-    def earlier(self) -> Tally | None:
-        """The tally, if this very job has been done and its outputs are as it left them."""
-        if self._saved.get("recipe") == self._recipe and all(map(self._untouched, self._job.outputs)):
-            return Tally(*self._saved["tally"])
-        return None
-
-    def record(self, outcome: Outcome) -> None:
-        if outcome.error:  # an out-of-date result must not pass for this run's
-            for path in (*filter(self._untouched, self._job.outputs), self._path):
-                path.unlink(missing_ok=True)
-            return
-        stamps = {f"{path.suffix} {path.name}": _stamp(path) for path in self._job.outputs}
-        tally = [np.asarray(part).tolist() for part in vars(outcome.tally).values()]
-        with whole_file(self._path) as draft:
-            draft.write_text(json.dumps({"recipe": self._recipe, "tally": tally} | stamps))
+                return Outcome(error=out_of_memory(error) or f"{type(error).__name__}: {error}")
 
 
 @dataclass
@@ -130,14 +107,34 @@ def _folder_jobs(
         )
     beside = pdf is None or pdf.suffix.lower() in (".hdf5", ".h5")
     pdf_folder, ending = (out, pdf.name if pdf else "") if beside or pdf is None else (pdf, "pdf.hdf5")
-    files = find_files(catalogs, [out, pdf_folder])
+    files, among_outputs = find_files(catalogs, [out, pdf_folder])
     jobs = [
         Job(file, out / name, pdf and pdf_folder / f"{name}.{ending}", *how)
         for file, name in zip(files, result_names(list(files.values()), extension), strict=True)
     ]
-    for folder in {path.parent for job in jobs for path in job.outputs}:
-        make_folder(folder)
+    outputs = {path.resolve() for job in jobs for path in job.outputs}
+    if others := [file for file in among_outputs if file.resolve() not in outputs and not has_receipt(file)]:
+        warn("Skipped, as they lie in an output folder: %s.", listed(others))
     return jobs
+
+
+def _prepare_folders(model: Estimator, jobs: list[Job], protected: Iterable[PathName]) -> None:
+    """Makes the output folders, unless a job would replace anything but its own earlier result."""
+    outputs = [path for job in jobs for path in job.outputs]
+    inputs = [*protected, *(job.catalog for job in jobs)]
+    check_outputs(filter(Path.exists, outputs), inputs)
+    in_the_way = []
+    for job in jobs:
+        paths = Receipt(job, model).in_the_way()
+        if paths and receipt_path(job.out).exists():  # a live run may have been replacing them just then
+            with Receipt.held(job, model) as receipt:
+                paths = receipt.in_the_way()
+        in_the_way += paths
+    if in_the_way:
+        raise refusal(in_the_way)
+    for folder in {path.parent for path in outputs}:
+        make_folder(folder)
+    check_outputs(outputs, inputs)
 
 
 def predict_files(
@@ -150,12 +147,14 @@ def predict_files(
     format: str | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
+    overwrite: bool = False,
     protected: Iterable[PathName] = (),
     **columns: Any,
 ) -> Run:
     """Streams a file to a file; or a folder, glob or list of files to a folder.
 
-    No output replaces a `protected` file.
+    In a folder, a result replaces only the earlier one for the same input, unless `overwrite` is set.
+    No output ever replaces an input or a `protected` file.
     """
     catalogs = [catalog] if isinstance(catalog, str | PathLike) else list(catalog)
     if not catalogs:
@@ -169,40 +168,48 @@ def predict_files(
             prediction = Prediction(model, catalogs[0], *how)
             prediction.write(out, pdf, threads)
             return Run(1, prediction.tally)
-        job = Job(Path(abspath(Path(catalogs[0]).expanduser())), target, pdf_target, *how)
+        job = Job(Path(abspath(Path(catalogs[0]).expanduser())), target, pdf_target, *how, in_folder=False)
         ((_, outcome),) = _outcomes(model, [job], threads, scheduler)
         if outcome.error:
             raise CubanzError(outcome.error)
         for warning in outcome.warnings:
             warn("%s", warning)
         return Run(1, outcome.tally)
-    jobs = _folder_jobs(catalogs, target, pdf_target, format, *how)
-    check_outputs([path for job in jobs for path in job.outputs], [*protected, *(job.catalog for job in jobs)])
+    jobs = _folder_jobs(catalogs, target, pdf_target, format, *how, overwrite)
+    _prepare_folders(model, jobs, protected)
     return _run_folder(model, jobs, threads, scheduler)
 
 
 def _run_folder(model: Estimator, jobs: list[Job], threads: int | None, scheduler: str | None) -> Run:
-    run, receipts = Run(len(jobs)), {}
+    run = Run(len(jobs))
+    to_do = []
     for job in jobs:
-        if tally := (receipt := Receipt(job, model)).earlier():
-            run.tally, run.skipped = run.tally + tally, run.skipped + 1
+        if tally := Receipt(job, model).earlier():
+            run.tally += tally
+            run.skipped += 1
         else:
-            receipts[job] = receipt
-    log.info("%s files: %s already done, %s to do.", f"{run.files:,}", f"{run.skipped:,}", f"{len(receipts):,}")
-    remove_unfinished(path for job in jobs for path in job.outputs)
+            to_do.append(job)
+    log.info("%s files: %s already done, %s to do.", f"{run.files:,}", f"{run.skipped:,}", f"{len(to_do):,}")
+    written = [path for job in jobs for path in (*job.outputs, receipt_path(job.out))]
+    remove_unfinished(written)
     reader = None
-    with progress("Predicting", len(receipts), "files") as advance:
-        for job, outcome in _outcomes(model, list(receipts), threads, scheduler):
-            receipts[job].record(outcome)
+    removed: list[Path] = []
+    with progress("Predicting", len(to_do), "files") as advance:
+        for job, outcome in _outcomes(model, to_do, threads, scheduler):
             run.tally += outcome.tally
+            removed += outcome.removed
             if outcome.error:
                 run.failed[job.catalog] = outcome.error
+                with suppress(CubanzError), Receipt.held(job, model) as receipt:  # the first cause is the one to give
+                    receipt.withdraw()
             elif reader is None:
                 (reader := model.reader(job.catalog, job.options)).announce()
             for warning in filter(None, (*outcome.warnings, outcome.error)):
                 warn("%s: %s", job.catalog, warning)
             advance(1)
-    remove_unfinished(path for job in receipts for path in job.outputs)
+    remove_unfinished(written)  # a cluster's worker may have been killed
+    if removed:
+        warn("Removed the p(z) of the results that were replaced: %s. --pdf writes new ones.", listed(removed, 10))
     if reader:
         reader.report(run.tally.met)
     return run

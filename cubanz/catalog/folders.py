@@ -2,17 +2,20 @@
 
 import glob
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import CubanzError, listed
-from ..outputs import PathName
-from ..reporting import warn
+from ..locks import LOCK
+from ..outputs import UNFINISHED, PathName
+from ..reporting import log, warn
+from . import hats
 from .files import split_part
 from .writers import WRITERS
 
 READABLE = {*WRITERS, ".fts", ".hdf", ".hf5", ".tsv", ".txt", ".dat", ".cat", ".tab", ".tbl", ".vot", ".xml"}
+BOOKKEEPING = ("_temporary", "_delta_log")  # folders in which Spark keeps Parquet files that are not the table's rows
 
 
 def is_one_file(catalogs: Sequence[PathName]) -> bool:
@@ -24,39 +27,117 @@ def _unzipped(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def find_files(catalogs: Sequence[PathName], outputs: Sequence[Path]) -> dict[Path, Path]:
-    """Each file, with its path from the folder that holds them all. What lies in an output folder is left out."""
+class _Search:
+    """Goes through folders and the links to them, each folder once. `skipped` has what it left out, by reason."""
+
+    def __init__(self) -> None:
+        self.skipped: dict[str, list[Path]] = {}
+
+    def _skip(self, path: Path, reason: str) -> None:
+        self.skipped.setdefault(reason, []).append(path)
+
+    def _entries(self, folder: Path) -> list[Path]:
+        """What a folder holds that may be, or may hold, a catalogue."""
+        if (partitions := hats.partition_folders(folder)) is not None:
+            log.info("%s is HATS: taking only the partitions of its main table, and no margin or index.", folder)
+            return partitions
+        entries = []
+        for entry in sorted(folder.iterdir()):
+            if entry.name.startswith("."):
+                if entry.suffix not in (".done", UNFINISHED, LOCK):
+                    self._skip(entry, "hidden")
+            elif entry.name in BOOKKEEPING or hats.repeats_another(entry):
+                self._skip(entry, "the margin, index or working files of another table")
+            else:
+                entries.append(entry)
+        return entries
+
+    def walk(self, top: Path) -> Iterator[tuple[Path, list[Path]]]:
+        """Each folder with its files. Links come last, so that a folder with two names goes by its real one."""
+        seen = set(top.resolve().parents)
+        waiting = deque([top])
+        while waiting:
+            folder = waiting.popleft()
+            if (real := folder.resolve()) in seen:
+                self._skip(folder, "links that loop, or lead to a folder already taken")
+                continue
+            seen.add(real)
+            try:
+                entries = self._entries(folder)
+            except OSError:
+                self._skip(folder, "folders that cannot be read")
+                continue
+            for entry in filter(os.path.isdir, entries):
+                (waiting.append if entry.is_symlink() else waiting.appendleft)(entry)
+            yield folder, [entry for entry in entries if not os.path.isdir(entry)]
+
+    def in_folder(self, top: Path) -> list[Path]:
+        """The files with a catalogue's extension, at any depth."""
+        found = []
+        for file in (file for _, files in self.walk(top) for file in files):
+            if _unzipped(file).suffix.lower() in READABLE:
+                found.append(file)
+            else:
+                self._skip(file, "not catalogues by their names")
+        return found
+
+    def _expand(self, pattern: Path) -> Iterator[Path]:
+        """As `glob`, whose own `**` would go round a loop of links."""
+        if "**" not in pattern.parts:
+            yield from map(Path, glob.glob(str(pattern)))
+            return
+        at = pattern.parts.index("**")
+        rest = pattern.parts[at + 1 :] or ("*",)
+        for top in filter(os.path.isdir, self._expand(Path(*pattern.parts[:at]))):
+            for folder, _ in self.walk(top):
+                yield from self._expand(Path(glob.escape(str(folder)), *rest))
+
+    def named(self, path: Path) -> list[Path]:
+        """The files that a name or a glob stands for."""
+        magic = not path.exists() and glob.has_magic(str(path))
+        matches = sorted(set(self._expand(path))) if magic else [path]
+        files = [match for match in matches if not match.is_dir()]
+        entered = {folder for file in files for folder in file.parents}
+        for folder in sorted(set(matches) - set(files) - entered):
+            self._skip(folder, "folders, since a glob takes only files")
+        return files
+
+
+def find_files(catalogs: Sequence[PathName], outputs: Sequence[Path]) -> tuple[dict[Path, Path], list[Path]]:
+    """Each file, with its path from the folder that holds them all; and those left out for lying in an output folder.
+
+    Whatever else is left out is named in a warning.
+    """
     files: list[Path] = []
+    among_outputs: list[Path] = []
     roots: list[Path] = []
+    real_outputs = {folder.resolve() for folder in outputs}
+    search = _Search()
     for catalog in catalogs:
         path = Path(os.path.abspath(Path(catalog).expanduser()))
         if path.is_dir():
-            hats = (path / "dataset").is_dir() and any(path.glob("*properties"))
-            path = path / "dataset" if hats else path
-            found = [file for file in sorted(path.rglob("*")) if not file.is_dir()]
-            found = [file for file in found if not any(part[0] in "._" for part in file.relative_to(path).parts)]
+            found = search.in_folder(path)
+            root = path / "dataset" if hats.is_table(path) else path
         else:
-            magic = not path.exists() and glob.has_magic(str(catalog))
-            found = [Path(name) for name in sorted(glob.glob(str(path), recursive=True))] if magic else [path]
-            found = [file for file in found if not file.is_dir()]
-            path = next(folder for folder in path.parents if folder.is_dir())
-        if any(path.resolve() == folder.resolve() for folder in outputs):
+            found = search.named(path)
+            root = next(folder for folder in path.parents if folder.is_dir())
+        if root.resolve() in real_outputs:
             raise CubanzError(
-                f"{path} holds the inputs, which results would overwrite. Choose another folder for them."
+                f"{root} holds the inputs, which results would overwrite. Choose another folder for them."
             )
-        inner = [Path(os.path.abspath(folder)) for folder in outputs if folder.resolve().is_relative_to(path.resolve())]
-        found = [file for file in found if not any(map(file.is_relative_to, inner))]
-        if Path(catalog).expanduser().is_dir() and (
-            others := [f for f in found if _unzipped(f).suffix.lower() not in READABLE]
-        ):
-            warn("Skipped, as not catalogues by their names: %s.", listed((file.name for file in others), 10))
-            found = sorted(set(found) - set(others))
-        if not found:
-            raise CubanzError(f"Found no catalogue files in {catalog}. Check the path.")
-        files += found
-        roots.append(path)
-    root = os.path.commonpath(roots)
-    return {file: file.relative_to(root) for file in files}
+        folders = {folder for file in found for folder in file.parents} - set(root.parents)
+        inner = {folder for folder in folders if folder.resolve() in real_outputs}
+        taken = sorted(file for file in found if inner.isdisjoint(file.parents))
+        if not taken:
+            left_out = [*found, *(path for paths in search.skipped.values() for path in paths)]
+            raise CubanzError(f"Found no catalogue files in {catalog} (skipped: {listed(left_out)}). Check the path.")
+        files += taken
+        among_outputs += sorted(set(found) - set(taken))
+        roots += [root, *(file.parent for file in taken)]
+    for reason, paths in search.skipped.items():
+        warn("Skipped, as %s: %s.", reason, listed(paths))
+    common = os.path.commonpath(roots)
+    return {file: file.relative_to(common) for file in files}, among_outputs
 
 
 def result_names(names: Sequence[Path], extension: str | None) -> list[Path]:

@@ -17,7 +17,7 @@ from .catalog.values import as_floats
 from .catalog.writers import HeaderlessWriter, table_writer
 from .errors import CubanzError
 from .methods.prediction import Prediction
-from .methods.published import Published
+from .methods.registry import create
 from .outputs import PathName, check_outputs, whole_file
 from .reporting import log
 
@@ -90,7 +90,7 @@ def _papers_columns(result: Chunk, first: int, truth: str | None, colours: int) 
 
 def run_classic(listing: PathName, threads: int | None = None, **settings: Any) -> Scores:
     """Writes both outputs and the log, or none of them. Returns the scores on the test set."""
-    model = Published(**settings)
+    model = create("published", **settings)
     train_path, test_path, test_out, catalog_path, catalog_out, log_path = _five_paths(Path(listing))
     check_outputs([test_out, catalog_out, log_path], [listing, train_path, test_path, catalog_path])
     train = _by_position(train_path, lambda count: count % 2 == 1, "N magnitudes, N errors and a redshift")

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import signal
@@ -5,6 +6,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import pytest
@@ -58,6 +60,14 @@ def test_train_predict_evaluate_info(run):
         ("predict m.cubanz test.fits -o o.fits --pdf p.fits", "with .hdf5"),
         ("predict m.cubanz test.fits -o o.fits --keep redshfit", "Did you mean redshift"),
         ("evaluate m.cubanz test.fits --where ra<0", "no rows"),
+        ("train test.fits -o n.cubanz --set method=bpz", "its own: --method"),
+        ("train test.fits -o n.cubanz --set seed=1", "its own: --seed"),
+        ("train test.fits -o n.cubanz --set self=1", "no setting self"),
+        ("classic --set threads=2", "its own: --threads"),
+        ("classic --set listing=a", "no setting listing"),
+        ("compare test.fits test.fits -o out --set bpz.method=annz", "no setting method"),
+        ("compare test.fits test.fits -o out --set bpz.self=1", "no setting self"),
+        ("nz m.cubanz none.fits --bins 0,1 --reference test.fits -o test.fits", "is an input"),
         ("demo -o test.fits", "Cannot make the folder"),
     ],
 )
@@ -112,3 +122,48 @@ def test_ctrl_c_stops_and_leaves_nothing(files, arguments):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 130
     assert sorted(os.listdir()) == ["big.fits", "m.cubanz", "test.fits"]
+
+
+@pytest.mark.parametrize("name", ["method", "seed", "self"])
+def test_a_setting_cannot_stand_for_a_parameter(name):
+    with pytest.raises(cubanz.CubanzError, match=f"no setting {name}"):
+        cubanz.create("annz", 1, **{name: 2})
+    assert cubanz.create(method="annz", seed=2).seed == 2
+
+
+def test_quiet_hides_no_warning_and_python_gets_the_same(run, files, model, test_set):
+    for band in "ugriz":
+        test_set[f"mag_{band}"] += 8
+    test_set.write("faint.fits")
+    said = run("-q", "predict", "m.cubanz", "faint.fits", "-o", "o.fits").stderr
+    with pytest.warns(cubanz.CubanzWarning) as caught:
+        model.predict(test_set)
+    assert said.count("lie outside") == 1 and all(line.startswith("Warning: ") for line in said.splitlines())
+    assert [warning.filename for warning in caught if "lie outside" in str(warning.message)] == [__file__]
+
+
+@pytest.mark.parametrize("catalog", ["test.fits -o o.fits", "test.fits -o out/"])
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.ENOMEM, ""), RuntimeError("can't start new thread")])
+def test_running_out_of_memory_gives_a_message(run, files, monkeypatch, catalog, error):
+    monkeypatch.setattr(cubanz.CuBANz, "answer", Mock(side_effect=error))
+    assert "Ran out of memory" in run("predict", "m.cubanz", *catalog.split(), status=2).stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes")
+def test_a_closed_pipe_does_not_lose_the_model(run):
+    galaxies(300).write("a.fits")
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = ["train", "a.fits", "-o", "n.cubanz", "--set", "committee=1", "--threads", "1"]
+    done = subprocess.run([*COMMAND, *arguments], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert done.returncode == 0 and cubanz.load("n.cubanz").settings.committee == 1
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("arguments", ["--help", "info m.cubanz --json"])
+def test_a_full_standard_output_gives_a_message(files, arguments):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, *arguments.split()], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2 and done.stderr.startswith("Error: Cannot write to standard output: No space")
+    assert done.stderr.count("\n") == 1

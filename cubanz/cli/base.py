@@ -1,5 +1,6 @@
 """The `cubanz` group, and the options that its commands share."""
 
+import os
 import signal
 import sys
 import warnings
@@ -10,7 +11,8 @@ import click
 
 from .. import __version__
 from ..errors import CubanzError, CubanzWarning
-from ..reporting import to_standard_error, verbose
+from ..reporting import out_of_memory, to_standard_error, verbose
+from .streams import Stream
 
 Command = Callable[..., None]
 
@@ -26,7 +28,11 @@ class Group(click.Group):
                 warnings.showwarning = lambda message, *_: to_standard_error(f"Warning: {message}")
                 return super().invoke(ctx)
         except CubanzError as error:
-            raise Mistake(str(error)) from error
+            raise Mistake(out_of_memory(error) or str(error)) from error
+        except (MemoryError, OSError, RuntimeError, ImportError) as error:
+            if message := out_of_memory(error):
+                raise Mistake(message) from error
+            raise
         except KeyboardInterrupt:
             click.echo("Stopped.", err=True)
             ctx.exit(130)
@@ -44,7 +50,19 @@ def cubanz(quiet: bool) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that unfinished outputs are removed
-    cubanz(prog_name="cubanz")
+    sys.stdout = output = Stream(sys.stdout or open(os.devnull, "w"))  # noqa: SIM115
+    sys.stderr = Stream(sys.stderr or open(os.devnull, "w"))  # noqa: SIM115
+    try:
+        cubanz(prog_name="cubanz")
+    finally:
+        output.flush()
+        # A reader that closes its pipe, as `head` does, has had all that it wants.
+        if output.failure and not isinstance(output.failure, BrokenPipeError):
+            Mistake(
+                f"Cannot write to standard output: {output.failure.strerror}. Free some space, or send it elsewhere. "
+                "Only the printed text is lost."
+            ).show()
+            sys.exit(Mistake.exit_code)
 
 
 def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:

@@ -79,10 +79,11 @@ def compare(train: str, test: str, output: str, settings: tuple[str, ...], add: 
 @click.argument("catalog")
 @click.option("-o", "--output", required=True, metavar="OUT", help="The table to write. A .png goes beside it.")
 @click.option("--bins", required=True, metavar="0.2,0.5,0.8", help="The edges of the bins in z_phot.")
+@click.option("--reference", metavar="CATALOG", help="Check each bin against these spectra, galaxy by galaxy.")
 @weights_option
 @threads_option
 @column_options
-def nz(model: str, catalog: str, output: str, bins: str, **given: Any) -> None:
+def nz(model: str, catalog: str, output: str, bins: str, reference: str | None, **given: Any) -> None:
     """Measure n(z) and the mean redshift in tomographic bins."""
     from ..assess.plots import save_figure, tomography_figure
     from ..catalog.files import split_part
@@ -91,9 +92,11 @@ def nz(model: str, catalog: str, output: str, bins: str, **given: Any) -> None:
 
     writer_for(output)
     picture, trained = Path(output).with_suffix(".png"), load(model)
-    check_outputs([output, picture], [model, split_part(catalog)[0]])
+    check_outputs([output, picture], [model, *(split_part(name)[0] for name in (catalog, reference) if name)])
     if not hasattr(trained, "nz"):
         raise CubanzError(f"A {trained.method} model gives no redshifts. Give a model of another method.")
+    if reference is not None:
+        given["reference"] = reference
     table = trained.nz(catalog, bins, **given)
     write_table(table, output)
     save_figure(tomography_figure(table), picture)

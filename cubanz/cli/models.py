@@ -1,6 +1,7 @@
 """The commands that train and use a model."""
 
 import inspect
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -35,8 +36,7 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
     """Train a model on galaxies with spectra, and print its held-out scores."""
     from ..catalog.files import split_part
 
-    given: dict[str, Any] = {"seed": seed} | pairs(settings)
-    model = create(method, **given)
+    model = create(method, seed, **pairs(settings))
     picture = options["target"] and f"{output.removesuffix('.cubanz')}_coverage.png"
     check_outputs([output, picture], [split_part(name)[0] for name in (catalog, options["target"]) if name])
     for name in ("target", "target_where", "filters", "label", "features"):
@@ -68,6 +68,7 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
 @click.option("--pdf", metavar="FILE.hdf5", help="Also write each p(z), in the layout of qp.")
 @click.option("--keep", metavar="COLUMNS", default="", help="Columns to pass through, with commas between.")
 @click.option("--format", metavar="EXTENSION", help="Of the results in a folder. Default: each input's own.")
+@click.option("--overwrite", is_flag=True, help="In a folder, also replace files that are not this input's results.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 @threads_option
 @column_options
@@ -97,4 +98,5 @@ def classic(names: str, settings: tuple[str, ...], seed: int, threads: int | Non
     """Run `published` on the files of the original CuBANz program."""
     from ..classic import run_classic
 
-    show({"Scores on the test set": run_classic(names, threads, **{"seed": seed} | pairs(settings))})
+    checked = asdict(create("published", seed, **pairs(settings)).settings)
+    show({"Scores on the test set": run_classic(names, threads, seed=seed, **checked)})

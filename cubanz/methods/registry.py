@@ -31,6 +31,14 @@ def method_class(name: str) -> "type[Estimator]":
     return getattr(import_module(f"{__package__}.{module}"), kind)
 
 
-def create(method: str, seed: int = 0, **settings: Any) -> Any:
-    """An untrained model of the method with this name."""
-    return method_class(method)(seed, **settings)
+def create(method: str | None = None, seed: int | None = None, /, **settings: Any) -> Any:
+    """An untrained model of the method with this name. The seed is 0 by default.
+
+    `method` and `seed` may come as keywords instead. Given both ways, the keyword is refused as an unknown setting.
+    """
+    from .settings import parse_settings
+
+    kind = method_class(settings.pop("method", "") if method is None else method)
+    seed = settings.pop("seed", 0) if seed is None else seed
+    parse_settings(kind.Settings, settings, kind.method, kind.PRESET)  # before a name can meet a parameter's
+    return kind(seed, **settings)

@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import CubanzError, listed, suggestion
 
 Settings = TypeVar("Settings")
+OPTIONS = ("method", "seed", "threads")  # easily taken for settings
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -39,9 +40,8 @@ def parse_settings(
     for written, value in given.items():
         name = written.replace("-", "_")
         if name not in known:
-            raise CubanzError(
-                f"{method} has no setting {written}.{suggestion(name, known)} Its settings: {listed(known)}."
-            )
+            advice = f" Give it as an option of its own: --{name}." if name in OPTIONS else suggestion(name, known)
+            raise CubanzError(f"{method} has no setting {written}.{advice} Its settings: {listed(known)}.")
         form, limits = type(known[name].default), known[name].metadata
         low, high, choices = limits.get("low"), limits.get("high"), limits.get("choices")
         wanted = {

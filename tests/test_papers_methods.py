@@ -8,6 +8,8 @@ from sky import assert_same, galaxies
 
 import cubanz
 from cubanz import CubanzError
+from cubanz.catalog.features import read_labelled
+from cubanz.catalog.options import ColumnOptions
 from cubanz.catalog.photometry import Spectra
 from cubanz.methods.calibration import ErrorShape
 from cubanz.pdfs import Mixtures
@@ -162,6 +164,48 @@ def test_star_galaxy_probabilities_are_true(separator):
     assert np.abs(result["p_galaxy"] - truth).mean() < 0.035 and 0 < np.median(result["p_galaxy_err"]) < 0.05
     assert separator.evaluate(table)["accuracy"] > 0.82
     assert cubanz.StarGalaxy().fit(objects(5000, 1)[0], label="class", threads=3).hash == separator.hash
+
+
+def default_features(table):
+    return list(read_labelled(table, "class", "", (), None, ColumnOptions()).features)
+
+
+def test_default_features_are_measurements_of_the_object():
+    rng = np.random.default_rng(0)
+    table = objects(50, 1)[0]
+    measured = "petroRad_r petroRad_z mE1_r mE1_z z_cmodel_flux fiberMag_r SPREAD_MODEL A_IMAGE FWHM_IMAGE CLASS_STAR"
+    others = "z zErr z_err Z_NOQSO zConf best_z photoZ z_phot redshift_err velDisp snMedian_r SN_MEDIAN_ALL plate MJD"
+    others += " fiberid run specObjID mjd_r airmass_r psfFWHM_r seeing extinction_g ebv l b X_IMAGE raErr PLUG_RA"
+    table.update({name: rng.random(50) for name in f"{measured} {others}".split()})
+    table.update({name: rng.integers(9, size=50) for name in ("type", "nchild", "ISOAREA_IMAGE")})
+    assert default_features(table) == ["model", "psf", "lnL", *measured.split(), "ISOAREA_IMAGE"]
+
+
+def test_a_z_band_is_a_feature_and_a_redshift_is_not():
+    magnitudes = galaxies(60)
+    table = Table({band: magnitudes[f"mag_{band}"] for band in "riz"} | {"class": ["GALAXY", "STAR"] * 30})
+    table["z_err"] = magnitudes["mag_err_z"]
+    assert default_features(table) == ["r", "i", "z", "z_err"]
+    for band in "riz":
+        table[band] = 10 ** (0.4 * (19 - table[band]))
+    assert default_features(table) == ["r", "i", "z", "z_err"]
+    table["z"] = magnitudes["redshift"]
+    assert default_features(table) == ["r", "i"]
+
+
+def test_a_redshift_beside_magnitudes_that_follow_it_is_not_a_feature():
+    z = np.linspace(0.01, 0.5, 60)
+    assert default_features(Table({"r": 22 + 5 * np.log10(z), "z": z, "class": ["GALAXY", "STAR"] * 30})) == ["r"]
+
+
+@pytest.mark.parametrize("identifiers", [["objid"], ["ra", "dec"]])
+def test_repeats_do_not_raise_the_held_out_score(identifiers):
+    rng = np.random.default_rng(0)
+    which = np.tile(np.arange(300), 5)
+    table = Table(rng.normal(size=(300, 8))[which] + rng.normal(0, 0.01, (1500, 8)), names=list("acdefghk"))
+    table["class"] = rng.choice(["GALAXY", "STAR"], 300)[which]
+    table.update({name: which / 10 + rng.normal(0, 1e-5, 1500) * (name != "objid") for name in identifiers})
+    assert cubanz.StarGalaxy(committee=1).fit(table, label="class", threads=1).held_out["accuracy"] < 0.68
 
 
 def test_only_the_exact_sentinel_is_missing(separator):

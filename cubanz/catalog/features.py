@@ -1,7 +1,6 @@
 """Reads plain numeric columns and class labels, for star/galaxy separation."""
 
-from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,33 @@ import numpy as np
 from ..errors import CubanzError, listed
 from ..reporting import log
 from .bands import match_name
-from .conventions import IDS, POSITIONS, REDSHIFT_WARNINGS, REDSHIFTS
-from .files import open_source, reading
+from .files import open_source
+from .measurements import measurement_columns
 from .options import ColumnOptions
+from .repeats import repeat_columns, repeat_groups
 from .rows import Rows, WeightSource, class_names
-from .source import Chunk, Source
+from .source import Chunk, Source, joined
 from .values import BLANKS, as_floats
 
 FEATURE_LIMIT = 256
 SENTINELS = (-99, -999, -9999)  # only these exact values: a log-likelihood may really be lower
 # A label's values for a galaxy, and the values that it must otherwise hold to be understood.
 GALAXY_LABELS = (({"galaxy", "gal", "g"}, None), ({"1", "true"}, {"0", "false"}), ({"3"}, {"6"}))
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Objects whose classes are known."""
+
+    features: tuple[str, ...]
+    planes: np.ndarray  # a row for each feature
+    labels: np.ndarray  # 1 for a galaxy
+    weights: np.ndarray
+    identifiers: Chunk  # any id and position columns
+
+    def groups(self) -> np.ndarray:
+        """A number for each row, which repeats of one object share. An id whose rows differ in class joins none."""
+        return repeat_groups(self.identifiers, self.planes, self.labels)
 
 
 class FeatureReader:
@@ -54,18 +69,11 @@ class FeatureReader:
             log.info("Missing: %s.", listed(f"{name} {n:,}" for name, n in zip(self.columns, counts, strict=True) if n))
 
 
-def _numeric_columns(source: Source, taken: list[str]) -> tuple[str, ...]:
-    unwanted = {name for group in (*IDS, *POSITIONS, REDSHIFTS[:-1], REDSHIFT_WARNINGS) for name in group}
-    names = []
-    for name, field in source.fields.items():
-        if not (field.width or name in taken or name.lower() in unwanted or (name == "col1" and not source.headerless)):
-            try:
-                with reading(source.label), closing(source.chunks([name])) as chunks:
-                    as_floats(next(chunks)[name][:1000], name, np.float32)
-            except CubanzError:
-                continue
-            names.append(name)
-    return tuple(names)
+def _default_features(source: Source, taken: list[str]) -> tuple[str, ...]:
+    measured, others = measurement_columns(source, taken)
+    if others:
+        log.info("Not taken for measurements of the object: %s. --features can name any column.", listed(others))
+    return tuple(measured)
 
 
 def _galaxy_values(values: set[str], label: str, given: str) -> set[str]:
@@ -82,24 +90,23 @@ def _galaxy_values(values: set[str], label: str, given: str) -> set[str]:
 
 def read_labelled(
     catalog: Any, label: str, galaxy: str, features: tuple[str, ...], weights: Any, options: ColumnOptions
-) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, np.ndarray]:
-    """The features' names and planes, 1 for each galaxy, and the weights.
-
-    Rows with no label or features are left out.
-    """
+) -> Labelled:
+    """Rows with no label or features are left out."""
     source = open_source(catalog, lambda source: bool(match_name(label, source.names)))
     label, weighting = source.column(label, "--label"), WeightSource(source, weights, options.where)
-    reader = FeatureReader(source, features or _numeric_columns(source, [label, *weighting.columns]), options)
+    reader = FeatureReader(source, features or _default_features(source, [label, *weighting.columns]), options)
     if not 0 < len(reader.columns) <= FEATURE_LIMIT or label in reader.columns:
         raise CubanzError(
             f"Choose 1 to {FEATURE_LIMIT} numeric columns, other than the label, with --features. {source.seen()}"
         )
     reader.announce()
+    identifiers = repeat_columns(source)
+    rows = Rows(source, reader.columns + weighting.columns, [label, *identifiers], options.where)
     pieces = [
-        (*reader.convert(piece), class_names(piece[label]), weighting.of(piece))
-        for piece in Rows(source, reader.columns + weighting.columns, [label], options.where).within_limit()
+        (*reader.convert(piece), class_names(piece[label]), weighting.of(piece), {n: piece[n] for n in identifiers})
+        for piece in rows.within_limit()
     ]
-    planes, counts, classes, shares = zip(*pieces, strict=True)
+    planes, counts, classes, shares, identities = zip(*pieces, strict=True)
     reader.report(np.sum(counts, axis=0))
     values, names = np.hstack(planes), np.concatenate(classes)
     share = weighting.joined(shares, len(names))
@@ -117,4 +124,10 @@ def read_labelled(
         listed(sorted(present - chosen), 10),
     )
     labels = np.isin(names[kept], list(chosen)).astype(np.float32)
-    return tuple(reader.columns), np.ascontiguousarray(values[:, kept]), labels, weighting.normalised(share[kept])
+    return Labelled(
+        tuple(reader.columns),
+        np.ascontiguousarray(values[:, kept]),
+        labels,
+        weighting.normalised(share[kept]),
+        {name: column[kept] for name, column in joined(identities).items()},
+    )

@@ -9,7 +9,6 @@ import numpy as np
 from ..assess.metrics import Scores, class_scores
 from ..catalog.features import FeatureReader, read_labelled
 from ..catalog.options import ColumnOptions, name_list
-from ..catalog.repeats import repeat_groups
 from ..catalog.source import Chunk
 from ..core import kernels
 from ..errors import CubanzError, listed
@@ -68,17 +67,17 @@ class StarGalaxy(Estimator):
         if not label:
             raise CubanzError("star-galaxy needs --label, the column that gives each object's true class.")
         settings, rng = self.settings, np.random.default_rng(self.seed)
-        names, *found = read_labelled(
+        labelled = read_labelled(
             catalog, label, settings.galaxy, name_list(features), weights, ColumnOptions.of(columns)
         )
-        objects = Examples(*found)
+        objects = Examples(labelled.planes, labelled.labels, labelled.weights)
         galaxies = int(objects.labels.sum())
         if min(galaxies, len(objects.labels) - galaxies) < FEWEST_OF_A_CLASS:
             raise CubanzError(
                 f"Column {label} gives {galaxies:,} galaxies and {len(objects.labels) - galaxies:,} other objects. "
                 f"Training needs {FEWEST_OF_A_CLASS} or more of each."
             )
-        groups = repeat_groups({}, objects.planes)
+        groups = labelled.groups()
         training, held_out = map(objects.take, split(groups, held_out_count(len(groups)), rng))
         with Pool(threads) as pool:
             classifier = Classifier.fit(
@@ -87,7 +86,7 @@ class StarGalaxy(Estimator):
         ends = np.array([np.fmin.reduce(objects.planes, axis=1), np.fmax.reduce(objects.planes, axis=1)])
         ranges = np.nan_to_num(ends + np.array([[-0.05], [0.05]], np.float32) * (ends[1] - ends[0]))
         scores = class_scores(held_out.labels, classifier.probabilities(held_out.planes)[0], held_out.weights)
-        parts = {"label": label, "features": names, "ranges": ranges, "objects": len(groups)}
+        parts = {"label": label, "features": labelled.features, "ranges": ranges, "objects": len(groups)}
         return self._adopt(parts | {"classifier": classifier, "held_out": scores})
 
     def _check(self, parts: dict[str, Any]) -> None:
@@ -126,9 +125,9 @@ class StarGalaxy(Estimator):
     def evaluate(self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any) -> Scores:
         """The scores on a catalogue that has the label."""
         parts, options = self.learnt.parts, ColumnOptions.of(columns)
-        _, planes, labels, shares = read_labelled(
-            catalog, parts["label"], self.settings.galaxy, parts["features"], weights, options
-        )
+        labelled = read_labelled(catalog, parts["label"], self.settings.galaxy, parts["features"], weights, options)
         with Pool(threads) as pool:
-            found = pool.map(lambda rows: self.answer(planes[:, rows])[0]["p_galaxy"], slices(len(labels), 8192))
-        return class_scores(labels, np.concatenate(found), shares)
+            found = pool.map(
+                lambda rows: self.answer(labelled.planes[:, rows])[0]["p_galaxy"], slices(len(labelled.labels), 8192)
+            )
+        return class_scores(labelled.labels, np.concatenate(found), labelled.weights)

@@ -6,7 +6,7 @@ import pytest
 import speclite.filters
 from astropy.io import fits
 from astropy.table import Table
-from sky import assert_same, galaxies, renamed
+from sky import as_fluxes, assert_same, galaxies, renamed
 
 import cubanz
 from cubanz import CubanzError, Flag
@@ -207,6 +207,86 @@ def test_dust_and_the_age_limit(tmp_path):
     assert (row["template"], row["z_phot"]) == ("Im E(B-V)=0.3", pytest.approx(0.4))
 
 
+def as_archive(table):
+    """AB magnitudes as SDSS's archive would give them. They are fluxes, which have no asinh softening."""
+    table = table.copy()
+    table["mag_u"] += 0.04
+    table["mag_z"] -= 0.02
+    return as_fluxes(table, "modelFlux_{band}", "modelFluxIvar_{band}", zero_point=22.5)
+
+
+@pytest.mark.parametrize("trained_on", ["ab", "archive"])
+def test_ab_offsets_belong_to_the_catalogue_that_is_read(trained_on, tmp_path):
+    ab = synthetic("cww", 100)
+    ab["id"] = ab["ra"] = ab["dec"] = np.arange(100) / 2
+    tables = {"ab": ab, "archive": as_archive(ab)}
+    right = cubanz.create("bpz", learn=False).fit(ab, filters="sdss").predict(ab)
+    cubanz.create("bpz", learn=False).fit(tables[trained_on], filters="sdss").save(tmp_path / "m.cubanz")
+    for table in tables.values():
+        assert_same(cubanz.load(tmp_path / "m.cubanz").predict(table), right, ("z_mean", "chi2"), tolerance=0.01)
+
+
+def test_networks_take_archive_photometry_as_read(model, test_set):
+    archive = as_fluxes(test_set, "modelFlux_{band}", "modelFluxIvar_{band}", zero_point=22.5)
+    assert_same(model.predict(archive), model.predict(test_set), ("z_mean",), tolerance=1e-4)
+
+
+def grid_end(table, preset="bpz", filters="sdss", target=None, **settings):
+    model = cubanz.create(preset, learn=False, **settings).fit(table, filters=filters, target=target)
+    return float(model.predict_pdf(table[:1]).z[-1])
+
+
+def fainter(table, by):
+    table = table.copy()
+    for band in "ugriz":
+        table[f"mag_{band}"] += by
+    return table
+
+
+def test_the_grid_follows_depth_bands_and_spectra():
+    shallow = fainter(galaxies(300), -1)
+    deep = fainter(shallow, 7)
+    assert [grid_end(shallow, preset) for preset in ("bpz", "zebra", "sdss-lrg")] == [1.5, 1, 1]
+    assert 2 < grid_end(fainter(shallow, 3.5)) < 4
+    # Lyman alpha reaches i at z = 5.2, and r at z = 4.1.
+    assert grid_end(deep) == grid_end(shallow, target=deep) == pytest.approx(5.2, abs=0.11)
+    assert grid_end(deep["mag_u", "mag_g", "mag_r", "mag_i"]) == pytest.approx(4.1, abs=0.11)
+    assert grid_end(deep, z_max=1.5) == 1.5
+    shallow["redshift"][0] = 5
+    assert grid_end(shallow) == 1.5
+    shallow["redshift"][:20] = 3
+    assert grid_end(shallow) == pytest.approx(3.3)
+
+
+def test_a_grid_that_cannot_reach_the_galaxies_goes_as_far_as_it_can(tmp_path):
+    deep = fainter(galaxies(50), 6)
+    with pytest.warns(cubanz.CubanzWarning, match="grid must end"):
+        assert grid_end(deep, "hyperz-cww", z_step=0.001) == pytest.approx(3.999)
+    np.savetxt(tmp_path / "flat.sed", [[1500, 1], [20000, 1]])
+    (tmp_path / "a.list").write_text("flat.sed")
+    with pytest.warns(cubanz.CubanzWarning, match="grid must end"):
+        assert 1.5 < grid_end(deep["mag_g", "mag_r", "mag_i"], templates=tmp_path / "a.list") < 1.7
+
+
+def test_deep_field_finds_dropouts(tmp_path):
+    rng = np.random.default_rng(0)
+    z = np.repeat([9.0, 10, 11, 13], 10)
+    table = Table()
+    for centre in (90, 115, 150, 200, 277, 356, 444):
+        wavelength = 100 * centre * np.linspace(0.88, 1.12, 50)
+        np.savetxt(tmp_path / f"F{centre:03}W.dat", np.c_[wavelength, np.r_[0, np.ones(48), 0]])
+        table[f"flux_F{centre:03}W"] = 60 * (wavelength > 1216 * (1 + z[:, None])).mean(axis=1) + rng.normal(0, 2, 40)
+        table[f"flux_err_F{centre:03}W"] = np.full(40, 2.0)
+    result = cubanz.create("deep-field").fit(table, filters=tmp_path, unit="nJy").predict(table)
+    assert np.max(np.abs(result["z_phot"] - z) / (1 + z)) < 0.1
+
+
+@pytest.mark.parametrize("survey", ["stripe82", "boss", "twoslaq"])
+def test_the_papers_samples_keep_their_grids(data, survey):
+    table = Table.read(data / f"catalogues/{survey}_train.fits")
+    assert [grid_end(table, preset) for preset in ("bpz", "sdss-lrg")] == [1.5, 1]
+
+
 def test_filters_come_from_the_columns_only_where_those_tell():
     table = galaxies(30)
     assert (
@@ -239,8 +319,9 @@ def test_mistakes(settings, filters, bands, message):
         cubanz.create("hyperz-cww", **settings).fit(galaxies(5, 0, bands), filters=filters)
 
 
-def test_too_few_spectra_point_to_deep_field(notes):
-    with pytest.raises(CubanzError, match="deep-field"):
+def test_few_spectra_do_not_point_to_deep_field(notes):
+    with pytest.raises(CubanzError, match=r"20 or more galaxies with spectra\.$"):
         cubanz.CuBANz().fit(galaxies(10))
-    cubanz.ANNz(iterations=3).fit(galaxies(100))
-    assert "deep-field" in notes.text
+    with pytest.warns(cubanz.CubanzWarning, match="100 spectra are few"):
+        cubanz.ANNz(iterations=3).fit(galaxies(100))
+    assert "deep-field" not in notes.text

@@ -123,6 +123,8 @@ EXTINCTIONS = (
 )  # fmt: skip
 SPECTRAL_CLASSES, NOT_GALAXIES = ("class", "spcl", "spectype"), ("star", "qso")
 REDSHIFT_WARNINGS = ("zwarning", "zwarn")
+# By survey and band, what is added to an archive's magnitudes to put them on the AB system.
+AB_OFFSETS = {("SDSS", "u"): -0.04, ("SDSS", "z"): 0.02}
 PHOTOMETRIC_SYSTEM = "photsys"  # the Legacy Surveys' north and south use different telescopes
 
 

@@ -9,8 +9,9 @@ from typing import NoReturn
 import numpy as np
 
 from ..errors import CubanzError, listed
+from ..parts import require
 from .bands import in_wavelength_order, match_bands
-from .conventions import REDSHIFTS, Extinction
+from .conventions import AB_OFFSETS, REDSHIFTS, Extinction
 from .families import Family, Member, by_position, expand, named, recognised, shape_of, with_errors
 from .options import ColumnOptions
 from .source import Field, Source
@@ -33,6 +34,13 @@ class Origin:
     given_values: tuple[str, ...] = ()
     given_errors: tuple[str, ...] = ()
     given_unit: str = ""
+    # What puts each of its bands on the AB system, in magnitudes. Other catalogues are converted to its system.
+    # Empty for a model that takes all photometry as read.
+    ab_offsets: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(len(self.ab_offsets) in (0, len(self.bands)), "its AB offsets have other bands")
+        require(all(abs(offset) < 1 for offset in self.ab_offsets), "its AB offsets are out of range")
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,11 @@ class BandColumns:
     @property
     def inverse_variance(self) -> bool:
         return "ivar" in (self.member.error or "").lower()
+
+    @property
+    def ab_offset(self) -> float:
+        """What is added to the band's magnitudes, as read, to put them on the AB system."""
+        return AB_OFFSETS.get((self.member.convention.survey or "", self.member.band.lower()), 0.0)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class PhotometryReader:
         self.lacking_errors = [band for band, columns in self.layout.columns.items() if not columns.member.error]
         self.has_errors = origin.has_errors if origin else errors and not self.lacking_errors
         self._system = match_name(PHOTOMETRIC_SYSTEM, source.names) if self.layout.survey else None
+        self._shifts = self._shifts_to(origin) if origin else {}
         if origin:
             self._require_bands(origin)
             if not options.allow_mismatch:
@@ -47,6 +48,12 @@ class PhotometryReader:
     @property
     def exact(self) -> list[str]:
         return [self._system] if self._system else []
+
+    def _shifts_to(self, origin: Origin) -> dict[str, float]:
+        """The magnitudes to add to each band whose zero point is not that of the model's training catalogue."""
+        trained = dict(zip(origin.bands, origin.ab_offsets, strict=False))
+        shifts = {band: own.ab_offset - trained[band] for band, own in self.layout.columns.items() if band in trained}
+        return {band: shift for band, shift in shifts.items() if shift}
 
     def _require_bands(self, origin: Origin) -> None:
         source, shared = self.source, [band for band in origin.bands if band in self.layout.columns]
@@ -95,6 +102,10 @@ class PhotometryReader:
                 flux[at] = error[at] = np.nan
             elif flux.size:
                 self._settle(self.layout.columns[band], chunk, flux[at], error[at], counts[at])
+            if band in self._shifts:
+                gain = 10 ** (-0.4 * self._shifts[band])
+                flux[at] *= gain
+                error[at] *= gain
         if not self.has_errors:
             error[:] = np.nan
         return Photometry(self.bands, flux, error, self.has_errors), counts
@@ -164,6 +175,9 @@ class PhotometryReader:
             log.info("Corrected for Galactic extinction with %s.", listed(dict.fromkeys(dust), 12))
         elif layout.extinction:
             log.info("Taken as %s for Galactic extinction.", layout.extinction)
+        if self._shifts:
+            shifts = listed(f"{band} {shift:+}" for band, shift in self._shifts.items())
+            log.info("SDSS's zero points are not quite AB, so %s puts these magnitudes on the model's.", shifts)
         if absent := [band for band in self.bands if band not in layout.columns]:
             warn("%s has no band %s, which counts as unobserved in every row.", self.source.label, listed(absent))
 

@@ -17,7 +17,8 @@ class HyperzBC(TemplateFitter):
 
 class SDSSLRG(TemplateFitter):
     method = "sdss-lrg"
-    PRESET: ClassVar = {"templates": "lrg", "z_max": 1.0, "marginalise": False, "refine": True, "repair": 3}
+    LEAST_Z_MAX = 1.0
+    PRESET: ClassVar = {"templates": "lrg", "marginalise": False, "refine": True, "repair": 3}
 
 
 class BPZ(TemplateFitter):
@@ -35,8 +36,9 @@ class LePhare(TemplateFitter):
 
 class Zebra(TemplateFitter):
     method = "zebra"
+    LEAST_Z_MAX = 1.0
     PRESET: ClassVar = {
-        "templates": "cwwsb4:3", "interpolate": 5, "interpolate_in_log": True, "z_max": 1.0, "madau": False,
+        "templates": "cwwsb4:3", "interpolate": 5, "interpolate_in_log": True, "madau": False,
         "prior": "self-consistent", "best": "peak", "repair": 3, "repair_bins": 2, "keep_originals": True,
         "learn_prior": True,
     }  # fmt: skip
@@ -44,7 +46,8 @@ class Zebra(TemplateFitter):
 
 class DeepField(TemplateFitter):
     method = "deep-field"
+    LEAST_Z_MAX = 7.0
     PRESET: ClassVar = {
-        "templates": "kcorrect", "combine": True, "z_max": 7.0, "log_grid": True, "template_error": 0.0075,
+        "templates": "kcorrect", "combine": True, "log_grid": True, "template_error": 0.0075,
         "prior": "luminosity", "best": "peak", "refine": True, "zero_points": True, "learn_prior": True,
     }  # fmt: skip

@@ -17,10 +17,12 @@ from ..parts import require
 from ..reporting import log, warn
 from ..results import DESCRIPTIONS, Flag
 from ..sed import priors
-from ..sed.filters import SDSS_TO_AB, implied_filters, load_filters, mean_wavelength, survey_of
-from ..sed.grid import Telescope, Templates, normalised
+from ..sed.curves import Curve
+from ..sed.filters import implied_filters, load_filters, mean_wavelength, survey_of
+from ..sed.grid import Telescope, Templates, highest_covered, normalised
 from ..sed.libraries import load_library
 from ..sed.physics import template_error
+from ..sed.redshift_range import highest_redshift
 from ..tiles import BLOCK
 from .features import ASSUMED_ERROR, SAMPLE_ROWS, typical_noise
 from .fitting import EXTRA_COLUMNS, NODE_LIMIT, Fit, Noise, reference_magnitudes
@@ -45,7 +47,7 @@ class Settings:
     interpolate_in_log: bool = False
     combine: bool = False
     z_min: float = setting(0.0, 0, 20)
-    z_max: float = setting(1.5, 0.01, 20)
+    z_max: float = setting(0.0, 0, 20)  # zero follows the catalogue
     z_step: float = setting(0.01, 1e-4, 1)
     log_grid: bool = False
     madau: bool = True
@@ -72,7 +74,7 @@ class Settings:
     learn_prior: bool = False
 
     def __post_init__(self) -> None:
-        if not 3 <= self._nodes() <= NODE_LIMIT:
+        if self.z_max and not 3 <= self._nodes() <= NODE_LIMIT:
             raise CubanzError(
                 f"z_min, z_max and z_step give {max(self._nodes(), 0):,} redshifts. The grid "
                 f"must have 3 to {NODE_LIMIT:,}."
@@ -85,7 +87,11 @@ class Settings:
         return int(np.ceil(span / self.z_step - 1e-6)) + 1
 
     def redshifts(self) -> np.ndarray:
-        steps = self.z_step * np.arange(self._nodes())
+        return self.redshift_at(np.arange(self._nodes()))
+
+    def redshift_at(self, nodes: Any) -> Any:
+        """The redshift of a node of the grid, or of each in an array."""
+        steps = self.z_step * nodes
         return (1 + self.z_min) * np.exp(steps) - 1 if self.log_grid else self.z_min + steps
 
 
@@ -96,6 +102,7 @@ class TemplateFitter(RedshiftEstimator):
     PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": Fit}
     FLAGS = RedshiftEstimator.FLAGS | Flag.GRID_EDGE | Flag.POOR_FIT
     EXTRAS: ClassVar[tuple[str, ...]] = ()
+    LEAST_Z_MAX: ClassVar[float] = 1.5  # where the grid ends for a shallow catalogue
 
     def __init_subclass__(cls) -> None:
         cls.COLUMNS = DESCRIPTIONS | {name: EXTRA_COLUMNS[name] for name in ("chi2", "template", *cls.EXTRAS)}
@@ -122,11 +129,14 @@ class TemplateFitter(RedshiftEstimator):
         """Takes the catalogue's bands, and learns from its redshifts if it has some."""
         sample, settings = self._sample(catalog, weights, columns), self.settings
         named = implied_filters(sample.origin) if filters is None else str(filters)
+        offsets = tuple(sample.reader.layout.columns[band].ab_offset for band in sample.photometry.bands)
+        origin = replace(sample.origin, survey=sample.origin.survey or survey_of(named), ab_offsets=offsets)
+        sample = replace(sample, origin=origin)
         spectra, aim = sample.trainable() if settings.learn else 0, read_target(target, target_where, sample)
         galaxies = aim if aim is not None and spectra < FEWEST_SPECTRA else sample.photometry
         rows = np.flatnonzero((galaxies.flux > 0).sum(axis=0) >= 2)
         some = galaxies.take(np.random.default_rng(self.seed).permutation(rows)[:SAMPLE_ROWS])
-        fit, telescope, templates, band = self._build(sample, named, some)
+        fit, telescope, templates, band = self._build(sample, aim, named, some)
 
         def learn(lesson: Lesson) -> Fit:
             return Tutor(fit, telescope, templates, lesson.training, lesson.held_out, lesson.pool).teach(
@@ -146,17 +156,36 @@ class TemplateFitter(RedshiftEstimator):
             )
             log.info("Nothing is learnt from redshifts (%s), so the intervals are not calibrated.", why)
             parts = dict.fromkeys(self.PARTS) | {"spectra": 0, "held_out": {}, "state": fit}
-        origin = replace(sample.origin, survey=sample.origin.survey or survey_of(named))
         return self._adopt(parts | {"origin": origin, "state": _with_prior_noted(parts["state"], some)})
 
-    def _build(self, sample: Sample, filters: str, some: Photometry) -> tuple[Fit, Telescope, Templates, int]:
+    def _redshifts(self, wanted: float, possible: float) -> np.ndarray:
+        """The grid. Unless z_max is set, it goes from LEAST_Z_MAX as far towards `wanted` as is `possible`."""
+        if self.settings.z_max:
+            return self.settings.redshifts()
+        z = replace(self.settings, z_max=max(min(wanted, possible), self.LEAST_Z_MAX)).redshifts()
+        if wanted > max(possible, self.LEAST_Z_MAX):
+            warn(
+                "This catalogue may hold galaxies up to z = %.1f, but the grid must end at %.2f, so any beyond will "
+                "get wrong redshifts. Use a larger z_step, fewer templates, or templates that reach Lyman α.",
+                wanted,
+                z[-1],
+            )
+        return z
+
+    def _build(
+        self, sample: Sample, target: Photometry | None, filters: str, some: Photometry
+    ) -> tuple[Fit, Telescope, Templates, int]:
         """The model before any learning; what made it; and the prior's band."""
-        settings, bands, z = self.settings, sample.photometry.bands, self.settings.redshifts()
+        settings = self.settings
+        bands = sample.photometry.bands
         curves, library = load_filters(filters, bands, settings.filter_cut), load_library(settings.templates)
         excesses = np.arange(0, settings.max_ebv + 1e-9, settings.ebv_step)
-        _require_size(
-            len(z), ((len(library) - 1) * (settings.interpolate + 1) + 1) * len(excesses), len(bands), settings.combine
+        count = ((len(library) - 1) * (settings.interpolate + 1) + 1) * len(excesses)
+        wavelengths = np.array([mean_wavelength(curve) for curve in curves])
+        z = self._redshifts(
+            _wanted_z_max(sample, target, wavelengths), _possible_z_max(settings, curves, library, count)
         )
+        _require_size(len(z), count, len(bands), settings.combine)
         telescope = Telescope(curves, z, settings.madau)
         templates = telescope.binned(library).interpolated(settings.interpolate, settings.interpolate_in_log)
         templates = templates.reddened(excesses, telescope.rest)
@@ -173,15 +202,14 @@ class TemplateFitter(RedshiftEstimator):
             f"{len(templates.names):,}",
             filters,
         )
-        if sample.origin.survey == "SDSS":
-            models = normalised(models * np.exp([SDSS_TO_AB.get(band, 0) / MAG_PER_LOG for band in bands]))
-            facts["sdss_to_ab"] = ", ".join(f"{band} {offset:+}" for band, offset in SDSS_TO_AB.items())
+        if any(offsets := sample.origin.ab_offsets):
+            models = normalised(models * np.exp(np.array(offsets) / MAG_PER_LOG))
+            facts["sdss_to_ab"] = listed(
+                f"{band} {offset:+}" for band, offset in zip(bands, offsets, strict=True) if offset
+            )
             log.info("SDSS magnitudes are put on the AB system with %s.", facts["sdss_to_ab"])
         floor = settings.error_floor if some.has_errors else np.hypot(settings.error_floor, ASSUMED_ERROR)
-        share, wavelengths = (
-            np.full(len(bands), floor / MAG_PER_LOG, np.float32),
-            np.array([mean_wavelength(c) for c in curves]),
-        )
+        share = np.full(len(bands), floor / MAG_PER_LOG, np.float32)
         model_error = settings.template_error * template_error(wavelengths / (1 + z[:, None]))
         fit = Fit(
             z=z.astype(np.float32),
@@ -212,6 +240,23 @@ class TemplateFitter(RedshiftEstimator):
         if settings.prior == "self-consistent" and len(some) < FEWEST_SPECTRA:
             warn("%d galaxies are too few for a self-consistent prior, so it is flat.", len(some))
         return fit, telescope, templates, band
+
+
+def _wanted_z_max(sample: Sample, target: Photometry | None, wavelengths: np.ndarray) -> float:
+    """How far the galaxies of the catalogue and of any target may lie."""
+    spectra = sample.z[~np.any([*sample.unfit.values(), sample.weights == 0], axis=0)]
+    catalogues = [sample.photometry] if target is None else [sample.photometry, target]
+    return max(highest_redshift(photometry, wavelengths, spectra) for photometry in catalogues)
+
+
+def _possible_z_max(settings: Settings, filters: list[Curve], library: list[Curve], templates: int) -> float:
+    """The highest z_max that the library covers, and that the limits on a model's size allow."""
+    nodes = min(NODE_LIMIT, GRID_LIMIT // (templates * len(filters)))
+    if settings.prior in ("benitez", "luminosity") or settings.learn_prior:
+        nodes = min(nodes, priors.TABLE_LIMIT // (templates * priors.MAGNITUDE_BINS))
+    with np.errstate(over="ignore"):
+        z = settings.redshift_at(np.arange(nodes))
+    return float(z[z < highest_covered(filters, library)].max(initial=0))
 
 
 def _require_size(redshifts: int, templates: int, bands: int, combine: bool) -> None:

@@ -19,7 +19,6 @@ SETS = {
     "2mass": ("twomass", ""), "cfht": ("cfht_megacam", ""),
 }  # fmt: skip
 LEGACY_SETS = {("S",): "decam,wise", ("N",): "BASS,MzLS,wise"}  # by PHOTSYS
-SDSS_TO_AB = {"u": -0.04, "z": 0.02}  # added to the archive's magnitudes
 
 
 def implied_filters(origin: Origin) -> str:

@@ -45,6 +45,18 @@ def between(templates: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     return low, step / (count + 1)
 
 
+def _covered_range(band: Curve) -> np.ndarray:
+    """The bluest and reddest wavelengths of a filter that a spectrum must cover."""
+    share = np.cumsum(np.gradient(band.wavelength) * band.value)
+    return np.interp([UNCOVERED, 1 - UNCOVERED], share / share[-1], band.wavelength)
+
+
+def highest_covered(filters: Sequence[Curve], library: Sequence[Curve]) -> float:
+    """The redshift at which a spectrum's blue end enters a filter. Infinite if every spectrum reaches Lyman α."""
+    start = max(curve.wavelength[0] for curve in library)
+    return min(_covered_range(band)[0] for band in filters) / start - 1 if start > max(LYMAN_LINES) else np.inf
+
+
 class Telescope:
     """Some filters, and the redshifts at which spectra are to be seen through them."""
 
@@ -81,15 +93,14 @@ class Telescope:
     def _require_covered(self, library: Sequence[Curve]) -> None:
         """A spectrum that reaches Lyman α is taken as dark beyond its blue end."""
         for band in self.filters:
-            share = np.cumsum(np.gradient(band.wavelength) * band.value)
-            blue, red = np.interp([UNCOVERED, 1 - UNCOVERED], share / share[-1], band.wavelength)
+            blue, red = _covered_range(band)
             short = [c for c in library if c.wavelength[-1] * (1 + self.z[0]) < red]
             late = [c for c in library if c.wavelength[0] > max(blue / (1 + self.z[-1]), max(LYMAN_LINES))]
             if short or late:
                 remedy = (
                     f"z_min={red / min(c.wavelength[-1] for c in short) - 0.995:.2f}"
                     if short
-                    else f"z_max={blue / max(c.wavelength[0] for c in late) - 1.005:.2f}"
+                    else f"z_max={highest_covered([band], late) - 0.005:.2f}"
                 )
                 raise CubanzError(
                     f"The templates {listed((c.name for c in short or late), 5)} do not cover the "

@@ -13,6 +13,7 @@ from .grid import between
 from .physics import dimming
 
 TABLE_LIMIT = 60_000_000
+MAGNITUDE_BINS = 121  # of Benítez's prior, which has the most: 20 to 32 in tenths
 FLOOR = 1e-10  # of a bin's highest value
 # Benítez (2000), Table 1, for ellipticals, spirals and irregulars.
 ALPHA, Z_0, K_M = np.array([[2.465, 1.806, 0.906], [0.431, 0.390, 0.0626], [0.0913, 0.0636, 0.123]])
@@ -68,7 +69,7 @@ def galaxy_kinds(library: Sequence[Curve]) -> np.ndarray:
 
 def benitez(z: np.ndarray, kinds: np.ndarray, interpolation: int, allowed: np.ndarray, band: int) -> Prior:
     """Templates of one kind share its fraction, and an interpolated template gets the interpolated prior."""
-    excess = np.linspace(0, 12, 121)[:, None, None]
+    excess = np.linspace(0, 12, MAGNITUDE_BINS)[:, None, None]
     _require_size(len(excess), *allowed.shape)
     shapes = z[:, None] ** ALPHA * np.exp(-((z[:, None] / (Z_0 + K_M * excess)) ** ALPHA))
     fractions = FRACTIONS * np.exp(-K_T * excess)

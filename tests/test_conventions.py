@@ -233,7 +233,7 @@ def test_an_empty_band_is_dropped_aloud(notes):
 def test_stars_quasars_and_bad_redshifts_stay_out_of_training(notes):
     table = PLAIN.copy()
     table["class"], table["zWarning"] = ["STAR  ", "QSO", "qso"] + ["GALAXY"] * 57, [0] * 58 + [4, 128]
-    assert len(read(table).training(20)) == 55
+    assert read(table).training_rows(20).sum() == 55
     assert "3 with class STAR or QSO; 2 with zWarning set" in notes.text
 
 

@@ -226,3 +226,22 @@ def test_a_model_works_after_a_fork(model):
     child.start()
     child.join(120)
     assert child.exitcode == 0
+
+
+def test_a_gap_in_the_spectra_is_flagged():
+    def in_gap(table):
+        return np.abs(table["mag_g"] - table["mag_r"] - 0.7) < 0.15
+
+    spectra, fresh = galaxies(5000, 1), galaxies(3000, 2)
+    flagged = cubanz.CuBANz(committee=1).fit(spectra[~in_gap(spectra)]).predict(fresh)["flags"] & 2 > 0
+    assert flagged[in_gap(fresh)].mean() > 0.5 and flagged[~in_gap(fresh)].mean() < 0.02
+
+
+def test_quasars_are_taken_when_selected_or_alone():
+    table = galaxies(90)
+    table["class"] = ["GALAXY"] * 50 + ["QSO"] * 30 + ["STAR"] * 10
+    model = cubanz.CuBANz(committee=1)
+    assert model.fit(table).info()["spectra"] == 50
+    assert model.fit(table[50:]).info()["spectra"] == 30
+    assert model.fit(table, where="class != 'STAR'").info()["spectra"] == 80
+    assert model.fit(table, where='CLASS == "QSO"').evaluate(table, where='class == "QSO"')["rows"] == 30

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from astropy.table import MaskedColumn
+from astropy.utils.masked import Masked
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 import cubanz
+from cubanz import CubanzError, scores
+from cubanz.assess import binned
 from cubanz.pdfs import Mixtures
 
 
@@ -52,3 +56,25 @@ def test_a_weight_is_a_number_of_repeats(counts):
 def test_mismatched_lists():
     with pytest.raises(cubanz.CubanzError, match="one length"):
         cubanz.scores([1, 2], [1])
+
+
+@pytest.mark.parametrize(
+    "weights", [[1, 1], [1, np.nan, 1], [1, -1, 1], [0, 0, 0], np.ma.array([1, 1, 1], mask=[0, 1, 0]), 2]
+)
+def test_bad_weights_are_refused(weights):
+    with pytest.raises(CubanzError, match="weight"):
+        scores([0.1, 0.2, 0.3], [0.1, 0.2, 0.3], weights=weights)
+
+
+@pytest.mark.parametrize("masked", [np.ma.MaskedArray, MaskedColumn, Masked])
+def test_masked_values_are_missing_in_every_statistic(masked):
+    z, edges = np.linspace(0.1, 0.9, 40), [0, 0.5, 1]
+    blank = np.arange(40) % 4 == 0
+    hidden = masked(np.where(blank, 0.99, z + 0.01), mask=blank)
+    assert binned.binned_statistics(z, hidden, edges)["bias"] == pytest.approx([0.01, 0.01])
+    assert binned.binned_statistics(hidden, z, edges)["bias"] == pytest.approx([-0.01, -0.01])
+    assert binned.tomographic_bias(z, z, hidden, edges)[0] == pytest.approx([0.01, 0.01])
+    assert binned.fractions(z, hidden, edges)[0] == binned.fractions(hidden, z, edges)[0] > 0.96
+    assert scores(z, hidden)["no_estimate"] == 10
+    with pytest.raises(CubanzError, match="one length"):
+        binned.fractions(z, z[:1], edges)

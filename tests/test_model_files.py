@@ -1,7 +1,9 @@
 """Saved models: old ones open with the same answers, and damaged ones never reach a kernel."""
 
+import hashlib
 import io
 import json
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -59,8 +61,9 @@ def test_a_released_model_gives_the_same_answers(path, tmp_path):
     assert all(name == "model.json" or name.endswith(".npy") for name in members(path))
 
 
-def test_this_format_has_saved_models():
-    assert len(list(SAVED.glob(f"v{FORMAT_VERSION}/*.cubanz"))) >= 6
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_each_format_has_saved_models(version):
+    assert len(list(SAVED.glob(f"v{version}/*.cubanz"))) >= 6
 
 
 def test_a_new_model_survives_saving(model, test_set, tmp_path):
@@ -145,4 +148,36 @@ def test_fuzzed_bytes_are_refused_or_change_nothing(path, place, noise, near_the
     data = bytearray(path.read_bytes())
     place = len(data) - 1 - place % (2000 if near_the_end else len(data))
     data[place : place + len(noise)] = noise
-    assert refused_or_usable(bytes(data)) == "refused" or from_bytes(bytes(data)).hash == cubanz.load(path).hash
+    try:
+        damaged = from_bytes(bytes(data))
+    except CubanzError as error:
+        assert "not a sound cubanz model" in str(error)
+    else:
+        assert_same(
+            damaged.predict(CATALOG), cubanz.load(path).predict(CATALOG), ["flags", next(iter(damaged.COLUMNS))]
+        )
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_the_hash_is_that_of_the_file_through_saving_and_pickling(path, tmp_path):
+    model = cubanz.load(path)
+    model.save(tmp_path / "again.cubanz")
+    assert (tmp_path / "again.cubanz").read_bytes() == path.read_bytes()
+    assert pickle.loads(pickle.dumps(model)).hash == model.hash == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def test_pickles_of_the_first_release_open():
+    trained, untrained = pickle.loads((SAVED / "v1" / "models.pickle").read_bytes())
+    assert trained.hash == cubanz.load(SAVED / "v1" / "annz.cubanz").hash
+    assert_same(trained.predict(CATALOG), Table.read(SAVED / "v1" / "annz.ecsv"), tolerance=2e-3)
+    assert (untrained.method, untrained.seed, untrained.settings.committee) == ("cubanz", 3, 2)
+
+
+def test_an_absent_optional_part_is_none(model, test_set):
+    contents = members(io.BytesIO(model.learnt.contents))
+    description = json.loads(contents["model.json"])
+    del description["fingerprint"], description["target"]
+    assert_same(
+        from_bytes(zipped(contents | {"model.json": json.dumps(description)})).predict(test_set),
+        model.predict(test_set),
+    )

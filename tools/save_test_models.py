@@ -25,13 +25,15 @@ def main() -> None:
 
     train, folder = galaxies(250, 1), TESTS / "models" / f"v{FORMAT_VERSION}"
     train["class"] = np.where(train["redshift"] > 0.4, "GALAXY", "STAR")
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for method, settings in SMALL.items():
         options = {"cubanz": {"target": galaxies(200, 2)}, "star-galaxy": {"label": "class"}}.get(method, {})
         options |= {"filters": "sdss"} if "z_step" in settings else {}
         model = cubanz.create(method, **settings).fit(train, **options)
         model.save(folder / f"{method}.cubanz")
-        model.predict(folder.parent / "galaxies.ecsv")[list(model.COLUMNS)].write(folder / f"{method}.ecsv")
+        model.predict(folder.parent / "galaxies.ecsv")[list(model.COLUMNS)].write(
+            folder / f"{method}.ecsv", overwrite=True
+        )
 
 
 if __name__ == "__main__":

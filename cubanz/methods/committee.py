@@ -54,7 +54,7 @@ class School:
     z_scale: float
 
     def __post_init__(self) -> None:
-        self.plan = Plan.of(len(self.lesson.training))
+        self.plan = Plan.of(len(self.lesson.training.galaxy_weights))  # repeats add little to learn from
         (self._rng,) = self.lesson.rng.spawn(1)  # only for the task that prepares a round
         self._deck = Deck(len(self.lesson.training), self._rng)
 

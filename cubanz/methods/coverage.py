@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from ..catalog.photometry import Photometry
+from ..catalog.photometry import Spectra
 from ..core import kernels
 from ..parts import require, require_array
 from ..tiles import to_planes
 from .features import MAGNITUDES, Bands, Inputs
+from .gaps import Gaps
 
 BALLS = 24
 BRIGHT_MARGIN, FAINT_MARGIN, ERROR_MARGIN = 0.5, 0.25, np.log(3)
@@ -18,11 +19,12 @@ BRIGHT_MARGIN, FAINT_MARGIN, ERROR_MARGIN = 0.5, 0.25, np.log(3)
 
 @dataclass(frozen=True)
 class Coverage:
-    """A galaxy is covered if it is inside the box, and inside one of the balls in magnitude and colour."""
+    """A galaxy is covered if it is inside the box, inside one of the balls in magnitude and colour, and in no gap."""
 
     inputs: Inputs  # magnitudes, colours, and any log errors
     box: np.ndarray
     balls: np.ndarray
+    gaps: Gaps | None = None
 
     def __post_init__(self) -> None:
         require_array("coverage box", self.box, np.float32, 2, len(self.inputs), finite=False)
@@ -30,9 +32,10 @@ class Coverage:
         require(1 < self.balls.shape[1] <= len(self.inputs) + 1, "the coverage balls have the wrong shape")
 
     @classmethod
-    def fit(cls, bands: Bands, sample: Photometry, rng: np.random.Generator) -> Self:
+    def fit(cls, bands: Bands, spectra: Spectra, rng: np.random.Generator) -> Self:
         from scipy.cluster.vq import kmeans2
 
+        sample = spectra.photometry
         tiles, count, size = bands.tiles(sample), len(bands), 2 * len(bands) - 1
         inputs = Inputs.robust(bands.group(MAGNITUDES) + bands.colours() + bands.error_group(), tiles, len(sample))
         scaled = inputs(tiles)
@@ -51,10 +54,16 @@ class Coverage:
         balls = np.column_stack([centres[kept], np.reciprocal(radii)]).astype(np.float32)
         reach = kernels.distance_from_cover(scaled, np.zeros((2, 0), np.float32), balls)[: len(sample)]
         balls[:, -1] /= max(np.percentile(reach, 99.5) * (1 + 100 / len(sample)), 1)
-        return cls(inputs, box.astype(np.float32), balls)
+        return cls(inputs, box.astype(np.float32), balls, Gaps.fit(bands, spectra, rng))
+
+    def require_within(self, bands: int) -> None:
+        self.inputs.require_within(4 * bands)
+        if self.gaps:
+            self.gaps.inputs.require_within(4 * bands)
 
     def outside(self, tiles: np.ndarray, rows: int) -> np.ndarray:
-        return kernels.distance_from_cover(self.inputs(tiles), self.box, self.balls)[:rows] > 1
+        beyond = kernels.distance_from_cover(self.inputs(tiles), self.box, self.balls)[:rows] > 1
+        return beyond | self.gaps.inside(tiles, rows) if self.gaps else beyond
 
     def why_outside(self, tiles: np.ndarray, rows: int, names: tuple[str, ...]) -> str:
         count = len(names)

@@ -1,6 +1,6 @@
 """Brings the description in an older model file up to the present format, one version at a time.
 
-A part or field that an older format lacks needs no step here if it is optional, or has a default that keeps the answers.
+A new part or field needs no step here if it is optional, or has a default that keeps the answers.
 """
 
 from collections.abc import Callable

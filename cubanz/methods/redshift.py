@@ -27,7 +27,7 @@ from .estimator import Estimator
 from .features import SAMPLE_ROWS, Bands
 from .fingerprint import Fingerprint
 from .prediction import Prediction
-from .splitting import held_out_count, split
+from .splitting import held_out_count, hold_out
 from .target import Reference, Target, density_ratio, quantity_names, read_target, uncovered
 
 if TYPE_CHECKING:
@@ -94,12 +94,12 @@ class RedshiftEstimator(Estimator):
         """The parts of a model whose state `learn` makes from the sample's spectra, of which `hold` are held out."""
         rows, rng = sample.training_rows(FEWEST_SPECTRA), np.random.default_rng(self.seed)
         spectra = sample.spectra_in(rows)
-        training_rows, held_out_rows = split(spectra.galaxy_numbers, hold(len(spectra)), rng)
+        training_rows, held_out_rows = hold_out(spectra.galaxy_numbers, hold, rng)
         order, count = np.concatenate([held_out_rows, training_rows]), len(held_out_rows)
         some = spectra.take(order[-SAMPLE_ROWS:])
         bands = Bands.fit(some.photometry)
         training, plain = spectra.take(rng.permutation(training_rows)), spectra.take(held_out_rows)
-        coverage, held_out = Coverage.fit(bands, some.photometry, rng), plain
+        coverage, held_out = Coverage.fit(bands, some, rng), plain
         if target is not None:
             outside = uncovered(target, bands, coverage)
             ratio = density_ratio(bands, some, target.take(~outside), None, self.seed, pool)
@@ -120,7 +120,7 @@ class RedshiftEstimator(Estimator):
         require(3 <= count == len(set(parts["origin"].bands)) <= kernels.BAND_LIMIT, "its bands are out of range")
         require(len(parts["bands"]) == count if parts["bands"] else not parts["coverage"], "its bands do not agree")
         if parts["coverage"]:
-            parts["coverage"].inputs.require_within(4 * count)
+            parts["coverage"].require_within(count)
             require(len(parts["coverage"].inputs) >= 2 * count - 1, "its coverage lacks bands")
         if parts["saved_spectra"]:
             require(

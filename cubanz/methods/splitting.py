@@ -1,5 +1,7 @@
 """Holding rows out of training."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 MOST_HELD_OUT = 10_000
@@ -12,6 +14,14 @@ def split(groups: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.
     order = np.argsort(ranks, kind="stable")
     count = int(np.searchsorted(ranks[order], ranks[order[count - 1]], side="right"))
     return order[count:], order[:count]
+
+
+def hold_out(
+    groups: np.ndarray, count: Callable[[int], int], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `split`, where `count` says how many of so many distinct galaxies to hold out."""
+    galaxies = len(np.unique(groups))
+    return split(groups, max(count(galaxies) * len(groups) // galaxies, 1), rng)
 
 
 def held_out_count(rows: int) -> int:

@@ -122,7 +122,7 @@ def _prepare_folders(model: Estimator, jobs: list[Job], protected: Iterable[Path
     """Makes the output folders, unless a job would replace anything but its own earlier result."""
     outputs = [path for job in jobs for path in job.outputs]
     inputs = [*protected, *(job.catalog for job in jobs)]
-    check_outputs(filter(Path.exists, outputs), inputs)
+    check_outputs([path for path in outputs if path.exists()], inputs)
     in_the_way = []
     for job in jobs:
         paths = Receipt(job, model).in_the_way()

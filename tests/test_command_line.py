@@ -64,6 +64,7 @@ def test_train_predict_evaluate_info(run):
         ("train test.fits -o n.cubanz --set seed=1", "its own: --seed"),
         ("train test.fits -o n.cubanz --set self=1", "no setting self"),
         ("classic --set threads=2", "its own: --threads"),
+        ("compare test.fits test.fits -o out --set bpz.seed=1", "its own: --seed"),
         ("classic --set listing=a", "no setting listing"),
         ("compare test.fits test.fits -o out --set bpz.method=annz", "no setting method"),
         ("compare test.fits test.fits -o out --set bpz.self=1", "no setting self"),

@@ -203,7 +203,7 @@ def test_a_hats_collection_gives_its_primary_table(run, files):
         Path(f"sky/{table}/hats.properties").touch()
         galaxies(30).write(f"sky/{table}/dataset/Norder=0/Npix=1.parquet")
         galaxies(1).write(f"sky/{table}/dataset/data_thumbnail.parquet")
-    Path("sky/collection.properties").write_text("#HATS\nhats_primary_table_url=main\\: \\u00e9\n")
+    Path("sky/collection.properties").write_bytes(b"\xef\xbb\xbfhats_primary_table_url = main\\: \\u00e9\r\n")
     assert "30 rows" in run("predict", "m.cubanz", "sky", "-o", "out").stdout
     Path("sky/collection.properties").write_text("hats_primary_table_url=gone\n")
     assert "no HATS table" in run("predict", "m.cubanz", "sky", "-o", "out", status=2).stderr

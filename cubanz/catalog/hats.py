@@ -11,7 +11,7 @@ REPEATING = ("margin", "index")  # the kinds of table whose rows belong to anoth
 def _property(file: Path, key: str) -> str:
     """The value of `key` in a Java properties file, or nothing."""
     try:
-        text = file.read_text(encoding="utf-8", errors="replace")
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise CubanzError(f"Cannot read {file}: {error.strerror}. Check its permissions.") from error
     found = re.search(rf"(?m)^\s*{key}[ \t]*[=:](.*)", text)

@@ -68,6 +68,8 @@ def compare(train: str, test: str, output: str, settings: tuple[str, ...], add: 
         method, dot, name = key.partition(".")
         if not dot:
             raise CubanzError(f"--set takes METHOD.KEY=VALUE here, as in bpz.{key}={value}.")
+        if name == "seed":
+            raise CubanzError("The seed is not a setting. Give it as an option of its own: --seed.")
         by_method.setdefault(method, {})[name] = value
     study = comparison.compare(train, test, output, settings=by_method, add=pairs(add, "--add", "NAME=FILE"), **given)
     show_table(study.metrics()["method", "rms", "nmad", "outliers", "cde_loss", "coverage68"])

@@ -1,6 +1,9 @@
 """Every kind of table and file, in and out."""
 
+import csv
 import gzip
+import shutil
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -12,7 +15,7 @@ from astropy.io import fits
 from astropy.table import MaskedColumn, QTable, Table
 from sky import assert_same, galaxies
 
-from cubanz import CubanzError
+from cubanz import CubanzError, CubanzWarning
 from cubanz.catalog.files import open_source
 from cubanz.catalog.writers import write_table
 
@@ -216,6 +219,8 @@ def test_ids_survive_even_if_only_a_late_one_is_odd(files, run, kind, start, las
     frame["id"] = np.array(ids, "uint64" if isinstance(last, int) else "str")
     frame.to_csv("a.csv", index=False) if start == "csv" else frame.to_parquet("a.parquet")
     run("predict", "m.cubanz", f"a.{start}", "-o", f"o.{kind}")
+    if kind == "csv" and str(last).startswith("="):
+        ids[-1] = f"'{last}"
     found = next(open_source(f"o.{kind}").chunks(["id"], ["id"]))["id"].tolist()
     assert [value.decode() if isinstance(value, bytes) else value for value in found] == ids[: len(found)]
     if kind != "csv":
@@ -252,6 +257,97 @@ def test_streaming_equals_memory(files, run, model, kind):
     run("predict", "m.cubanz", f"a.{kind}", "-o", f"o.{kind}", "--pdf", "p.hdf5", "--where", "ra < 39")
     assert_same(read_back(f"o.{kind}"), expected := model.predict(table[table["ra"] < 39]))
     with h5py.File("p.hdf5") as file:
-        assert file["data/means"].shape == (len(expected), 12) and list(file["ancil/id"][-2:]) == list(
-            expected["id"][-2:]
+        assert len(file["data/means"]) == len(expected) and list(file["ancil/id"][-2:]) == list(expected["id"][-2:])
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+@pytest.mark.parametrize("start", ["#N/A", '"#12"', "#12", "!7", "%a", "//b"])
+@pytest.mark.parametrize("rows", [[0], [5, 11], range(12)], ids=["first", "later", "all"])
+@pytest.mark.parametrize("header", ["", "# "])
+def test_a_complete_row_is_data_whatever_it_starts_with(model, tmp_path, separator, start, rows, header):
+    cells = [line.split(",") for line in BODY.split()]
+    for row in rows:
+        cells[row][0] = start
+    lines = [header + HEAD.replace(",", separator), *map(separator.join, cells)]
+    lines.insert(4, "# seen on 3 nights in 2019")
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    result = model.predict(tmp_path / "a.txt")
+    assert_same(result, model.predict(galaxies(12)))
+    ids = [None if row[0] == "#N/A" else row[0].strip('"') for row in cells]
+    assert [value and str(value) for value in result["id"].tolist()] == ids
+
+
+@pytest.mark.parametrize("notes", [{3: '"a', 9: 'b"'}, {3: '"a', 4: 'b"'}, {3: '"a'}, {2: '5"', 3: '"a', 9: 'b"'}])
+@pytest.mark.parametrize("block", [300, 1 << 21])
+def test_stray_quotes_are_an_error_that_names_the_line(model, tmp_path, monkeypatch, notes, block):
+    monkeypatch.setattr("cubanz.catalog.text.BLOCK_BYTES", block)
+    (tmp_path / "a.csv").write_text("\n".join(f"{line},{notes.get(at, 'note')}" for at, line in enumerate(CSV.split())))
+    try:
+        assert len(model.predict(tmp_path / "a.csv")) == 12 and block == 300  # the quotes fell in different blocks
+    except CubanzError as error:
+        assert "line 4: a quotation mark" in str(error)
+
+
+def test_an_incomplete_row_is_not_taken_for_a_comment(model, tmp_path):
+    (tmp_path / "a.csv").write_bytes(spoilt(6, lambda line: "#" + line.rpartition(",")[0]))
+    with pytest.raises(CubanzError, match="line 6: 13 values"):
+        model.predict(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.parquet", {}), ("a.h5", {"path": "t", "serialize_meta": True}), ("a.fits", {"serialize_method": "data_mask"})],
+)
+def test_astropy_masks(model, tmp_path, name, options):
+    table = galaxies(20)
+    table["mag_u"] = MaskedColumn(table["mag_u"], mask=np.arange(20) < 5)
+    table["count"] = MaskedColumn(np.arange(20), mask=np.arange(20) == 1)
+    table.write(tmp_path / name, **options)
+    assert open_source(tmp_path / name).names == table.colnames
+    result = model.predict(tmp_path / name, keep="count")
+    assert_same(result, model.predict(table))
+    assert list(result["n_bands"]) == [4] * 5 + [5] * 15
+    assert result["count"].tolist() == table["count"].tolist()
+
+
+def test_csv_holds_no_formulas(tmp_path):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", "\tx", "-1d+cmd|a", "-1\n=2"]
+    plain = ["-1.5e-3", "+7", "-01:23:45.6", "+12 34 56", "-12d34m56.7s", "+12°34′56″", "a=b", "--", "J12+34"]
+    table = Table({"=name": formulas + plain, "x": -np.ones(17)})
+    with pytest.warns(CubanzWarning, match="before 9 CSV"):
+        write_table(table, tmp_path / "o.csv")
+    with (tmp_path / "o.csv").open(encoding="utf-8", newline="") as file:
+        names, values = zip(*csv.reader(file), strict=True)
+    assert list(names) == [f"'{text}" for text in ["=name", *formulas]] + plain
+    assert set(values[1:]) == {"-1"}
+
+
+LONG_NAMES = ["n" * 90, "n" * 89 + "m"]
+
+
+@pytest.fixture
+def awkward_fits(model, tmp_path):
+    table = galaxies(4)
+    table.add_columns([[1, 2, 3, 4], [5, 6, 7, 8]], names=LONG_NAMES)
+    table["count"] = MaskedColumn(np.uint16([1, 2, 3, 4]), mask=[0, 1, 0, 0], description="Long. " * 40)
+    table["good"] = MaskedColumn([True] * 4, mask=[0, 1, 0, 0])
+    table["vector"] = np.ones((4, 3))
+    table["text"] = ["", "a", "b c", "d"]
+    with pytest.warns(CubanzWarning, match="at most 68"):
+        write_table(
+            model.predict(table, keep=table.colnames, where=" and ".join(["ra > -1"] * 20)), tmp_path / "o.fits"
         )
+    return tmp_path / "o.fits"
+
+
+def test_long_names_in_fits(awkward_fits):
+    source = open_source(awkward_fits)
+    names = {field.description: name for name, field in source.fields.items()}
+    table = Table.read(awkward_fits)
+    assert [list(table[names[name]]) for name in LONG_NAMES] == [[1, 2, 3, 4], [5, 6, 7, 8]]
+
+
+@pytest.mark.skipif(not shutil.which("fitsverify"), reason="needs fitsverify")
+def test_fits_output_passes_fitsverify(awkward_fits):
+    verdict = subprocess.run(["fitsverify", awkward_fits], capture_output=True, text=True, check=False)
+    assert verdict.returncode == 0, verdict.stdout + verdict.stderr

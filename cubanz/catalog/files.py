@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CubanzError, listed
+from .masks import with_masks
 from .source import MemorySource, Source
 
 FORMATS = "FITS, Parquet, HDF5, ECSV, VOTable, IPAC, or UTF-8 text such as CSV"
@@ -42,16 +43,17 @@ def open_source(catalog: Any, usable: Callable[[Source], bool] = lambda _: True)
         if type(catalog).__module__.startswith("pyarrow") and hasattr(catalog, "column_names"):
             from .arrow import ArrowSource
 
-            return ArrowSource(catalog)
-        return MemorySource(catalog)
+            return with_masks(ArrowSource(catalog))
+        return with_masks(MemorySource(catalog))
     path, part = split_part(catalog)
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
         raise CubanzError(f"{path} {cause}. Give the path of a catalogue file.")
     with reading(path.name):
         tables = _tables(path)
-    for table in tables:
-        table.path, table.label = path, path.name
+        for table in tables:
+            table.path, table.label = path, path.name
+        tables = [with_masks(table) for table in tables]
     if not tables:
         raise CubanzError(f"{path.name} holds no table. Give a catalogue file, with one row for each galaxy.")
     if part is not None:

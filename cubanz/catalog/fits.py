@@ -10,9 +10,12 @@ import numpy as np
 from astropy.io import fits
 
 from ..errors import CubanzError
+from ..reporting import warn
 from .source import CHUNK_ROWS, Chunk, Field, MemorySource, Source, row_runs, unique_names
 
 CHUNK_BYTES = 1 << 24
+CARD_TEXT = 68  # the characters of text that one header card holds
+MOST_COLUMNS = 999
 RECORD = 2880  # a FITS file is made of records of this many bytes
 
 
@@ -88,15 +91,37 @@ def _printable(text: str) -> str:
     return "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
 
 
+def _fits_on_card(text: str) -> bool:
+    return len(text) + text.count("'") <= CARD_TEXT
+
+
+def _column_names(names: Collection[str]) -> dict[str, str]:
+    """The name that each column has in the file. FITS lets no name run on to a second card."""
+    written = {name: _printable(name) for name in names}
+    taken = {name.lower() for name in written.values()}
+    for number, (name, stem) in enumerate(written.items(), 1):
+        if _fits_on_card(stem):
+            continue
+        stem = stem[:CARD_TEXT]
+        while not _fits_on_card(short := f"{stem}_{number}") or short.lower() in taken:
+            stem = stem[:-1]
+        written[name] = short
+        warn("Column %s is written as %s, since a FITS name has at most %d characters.", name, short, CARD_TEXT)
+    return written
+
+
 class FitsWriter:
     def __init__(self, path: Path, first: Chunk, fields: dict[str, Field], meta: dict[str, Any]) -> None:
-        cards: list[tuple[str, Any]] = []
+        if len(first) > MOST_COLUMNS:
+            raise CubanzError(f"FITS holds {MOST_COLUMNS} columns, not {len(first):,}. Keep fewer, or write Parquet.")
+        names = _column_names(first)
+        cards: list[tuple[str, Any]] = [("LONGSTRN", "OGIP 1.0")]  # declares that long text goes on in CONTINUE cards
         formats = []
         for number, (name, column) in enumerate(first.items(), 1):
             code, stored = self._format(column)
             formats.append((name, stored, column.shape[1:]))
             count = int(np.prod(column.shape[1:])) * (stored.itemsize if code == "A" else 1)
-            cards += [(f"TTYPE{number}", _printable(name)), (f"TFORM{number}", f"{count}{code}")]
+            cards += [(f"TTYPE{number}", names[name]), (f"TFORM{number}", f"{count}{code}")]
             if column.ndim > 1 + (code != "A"):
                 sizes = [stored.itemsize] * (code == "A") + list(column.shape[:0:-1])
                 cards.append((f"TDIM{number}", f"({','.join(map(str, sizes))})"))
@@ -105,6 +130,8 @@ class FitsWriter:
             if column.dtype.kind in "iu" and isinstance(column, np.ma.MaskedArray):
                 cards.append((f"TNULL{number}", self._null(column, stored)))
             said = {"TUNIT": fields[name].unit, "TCOMM": fields[name].description}
+            if names[name] != _printable(name):
+                said["TCOMM"] = f"{name} {said['TCOMM']}".strip()
             cards += [(f"{key}{number}", _printable(text)) for key, text in said.items() if text]
         self._record, self._header = np.dtype(formats), fits.BinTableHDU().header
         self._header.update(NAXIS1=self._record.itemsize, TFIELDS=len(first))

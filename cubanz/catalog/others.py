@@ -53,8 +53,8 @@ def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dic
         found = {"z_phot": pdfs.quantile(0.5)} | found | {"pdfs": pdfs}
     if len({len(column) for column in found.values()}) > 1:
         raise CubanzError(f"{source.label} must have one redshift in each row.")
-    keys = [
-        list(zip(*(as_text(c).astype(str).tolist() for c in columns), strict=True))
+    keys = [  # CSV output puts an apostrophe before an id that looks like a formula
+        list(zip(*(np.strings.lstrip(as_text(c).astype(str), "'").tolist() for c in columns), strict=True))
         for columns in (ids.values(), [table[n] for n in own_ids if table])
     ]
     place = {key: at for at, key in enumerate(keys[1])}

@@ -141,7 +141,7 @@ def _field(column: Any) -> Field:
     if not isinstance(column, np.ndarray) and hasattr(
         column, "iloc"
     ):  # pandas answers for any attribute that is in its index
-        first = column.iloc[0] if len(column) and column.dtype.kind == "O" else None
+        first = next(iter(column.dropna()), None) if column.dtype.kind == "O" else None
         return Field(width=len(first) if isinstance(first, list | np.ndarray) else 0)
     unit = getattr(column, "unit", None)
     width = math.prod(column.shape[1:]) if column.ndim > 1 else 0

@@ -1,7 +1,8 @@
 """Text tables with any common separator, streamed through pyarrow."""
 
 import gzip
-from collections.abc import Collection, Generator, Iterator, Sequence
+import re
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
@@ -38,15 +39,33 @@ class TextSource(Source):
     def _lines(self, errors: str = "replace") -> TextIO:
         return (gzip.open if self._gzipped else open)(self.path, "rt", encoding="utf-8-sig", errors=errors)
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row with its line number. This is slow, and serves only to place a fault."""
+    def _rows(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, str]]:
+        """The rows among these lines, without comments and blank lines, each with its line number from `start`."""
+        separator, length = self._header.separator, len(self.fields)
+        cell = f'(?:"(?:[^"]|"")*+"|(?!"))[^{separator}]*+'
+        unclosed = re.compile(f'(?:{cell}[{separator}])*+"(?:[^"]|"")*+')
+        numbered = enumerate((line.rstrip("\n") for line in lines), start)
+        for number, row in numbered:
+            blank = not row.strip(' \t,;|"') and (separator == " " or row.count(separator) + 1 != length)
+            if blank or is_comment(row, separator, length):
+                continue
+            while separator != " " and '"' in row and unclosed.fullmatch(row) and (following := next(numbered, None)):
+                row += "\n" + following[1]
+                if any("\n" in word and word.count(separator) + 1 >= length for word in split(row, separator)):
+                    raise CubanzError(
+                        f"{self.label}, line {number}: a quotation mark opens a cell that takes in the next row. "
+                        "Close the quotation or remove the mark."
+                    )
+            yield number, row
+
+    def _cells(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line number and cells. This is slow, and serves only to place a fault."""
         with self._lines() as lines:
-            for number, line in islice(enumerate(lines, 1), self._header.skip, None):
-                if line.strip(' \t\n,;|"') and not is_comment(line):
-                    yield number, split(line.rstrip("\n"), self._header.separator)
+            for number, row in self._rows(islice(lines, self._header.skip, None), self._header.skip + 1):
+                yield number, split(row, self._header.separator)
 
     def _ragged(self) -> CubanzError:
-        for number, words in self._rows():
+        for number, words in self._cells():
             if len(words) != len(self.fields):
                 return CubanzError(
                     f"{self.label}, line {number}: {len(words)} values, where other rows have {len(self.fields)}. "
@@ -79,21 +98,23 @@ class TextSource(Source):
                 csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
             )
 
+        start = self._header.skip + 1
         for text in self._passages():
-            try:
-                yield from parse(text).to_batches()
-            except pa.ArrowInvalid:
-                rows = (
-                    line
-                    for line in text.split("\n")
-                    if not is_comment(line) and (line.strip(' \t,;|"') or line.count(separator) + 1 == len(names))
-                )
-                yield from parse("\n".join(rows)).to_batches()
+            table = None
+            lines = text.count("\n")
+            if not any(mark[0] in text for mark in COMMENT_MARKS):
+                with suppress(pa.ArrowInvalid):
+                    table = parse(text)
+            # Only where the lines are not plainly one row each is it worth going through them in Python.
+            if table is None or len(table) != lines + (not text.endswith("\n")):
+                table = parse("\n".join(row for _, row in self._rows(text.split("\n"), start)))
+            yield from table.to_batches()
+            start += lines
 
     def _spaced(self, wanted: list[str]) -> Iterator[Texts]:
         for block in self._blocks(["line"], ["line"], "\x1f"):
             lines = pc.utf8_trim_whitespace(block.column(0))
-            lines = lines.filter(pc.invert(pc.or_(pc.equal(lines, ""), _commented(lines))))
+            lines = lines.filter(pc.not_equal(lines, ""))
             if pc.any(pc.match_substring(lines, '"')).as_py():
                 words = pa.array([split(line, " ") for line in lines.to_pylist()])
             else:
@@ -109,10 +130,8 @@ class TextSource(Source):
         for block in self._blocks(
             self.names, list(dict.fromkeys([self.names[0], *telling, *wanted])), self._header.separator
         ):
-            dropped = _commented(block.column(0))
             if telling and pc.any(pc.equal(block[telling[0]], "")).as_py():
-                dropped = pc.or_(dropped, reduce(pc.and_, (pc.equal(column, "") for column in block.columns)))
-            block = block.filter(pc.invert(dropped)) if pc.any(dropped).as_py() else block
+                block = block.filter(reduce(pc.or_, (pc.not_equal(column, "") for column in block.columns)))
             yield {name: block[name] for name in wanted}
 
     def _texts(self, wanted: list[str]) -> Iterator[Texts]:
@@ -140,12 +159,8 @@ class TextSource(Source):
                 yield {n: kinds[n].convert(texts[n]) if n in kinds else parse_floats(texts[n], n) for n in names}
         except NotANumberError as error:
             at = self.names.index(error.column)
-            line = next((number for number, words in self._rows() if words[at : at + 1] == [error.text]), None)
+            line = next((number for number, words in self._cells() if words[at : at + 1] == [error.text]), None)
             raise NotANumberError(error.column, error.text, f"{self.label}, line {line}: ") from None
-
-
-def _commented(text: pa.Array) -> pa.Array:
-    return reduce(pc.or_, (pc.starts_with(text, mark) for mark in COMMENT_MARKS))
 
 
 class _Kind:

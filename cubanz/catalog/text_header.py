@@ -7,10 +7,13 @@ from dataclasses import dataclass
 
 from ..errors import CubanzError
 from .source import unique_names
+from .values import BLANKS
 
 SEPARATORS = ("\t", ";", ",", "|", " ")  # a space stands for any run of white space
 NUMBER = re.compile(r"\s*[+−-]?((\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?|nan|inf)\s*", re.IGNORECASE)
 COMMENT_MARKS = ("#", "%", "!", "//")
+MARKED = re.compile(r'\s*"?(?:[#%!]+|//+)(\s?)')
+FEWEST_NUMBERS = 3  # a row has at least three bands, where a title or a remark may hold a year or a version
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,32 @@ def split(line: str, separator: str) -> list[str]:
     return [word.strip() for word in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
-def is_comment(line: str) -> bool:
+def _is_marked(line: str) -> bool:
     return line.lstrip().startswith(COMMENT_MARKS)
 
 
 def _numbers(words: list[str]) -> int:
     return sum(bool(NUMBER.fullmatch(word)) for word in words)
+
+
+def is_comment(line: str, separator: str, length: int) -> bool:
+    """Whether a line is a comment, in a table of `length` columns. A row may start with the same marks, as #N/A does.
+
+    A line of numbers with no space after its mark is a row even if its length is wrong, so that it is reported.
+    """
+    if not (mark := MARKED.match(line)):
+        return False
+    cells = split(line, separator)[1:]
+    numbers = _numbers(cells)
+    joined = mark[1] in ("", separator) if separator == "\t" else not mark[1]
+    if len(cells) + 1 != length:
+        return not (joined and numbers >= max(FEWEST_NUMBERS, len(cells) / 2))
+    if cells == [str(position) for position in range(2, length + 1)]:  # it numbers the columns
+        return True
+    if numbers >= FEWEST_NUMBERS and (joined or separator != " "):
+        return False
+    blanks = sum(cell.lower() in BLANKS for cell in cells) if joined else 0
+    return numbers + blanks <= len(cells) / 2
 
 
 def _separator(lines: list[str]) -> tuple[str, int]:
@@ -72,23 +95,23 @@ def _commented_names(comments: list[str], separator: str, length: int) -> list[s
 
 
 def read_header(lines: list[str], label: str) -> TextHeader:
-    filled = [number for number, line in enumerate(lines) if line.strip(' \t,;|"') and not is_comment(line)]
-    comments = [line for line in lines if is_comment(line)]
+    filled = [number for number, line in enumerate(lines) if line.strip(' \t,;|"') and not _is_marked(line)]
+    comments = [line for line in lines if _is_marked(line)]
     if not filled and not comments:
         raise CubanzError(f"{label} is empty: it has no header and no rows.")
     separator, length = _separator([lines[number] for number in filled[:300]] or [comments[-1].lstrip("#%!/ ")])
     above: list[tuple[int, list[str]]] = []
     first = len(lines)
-    for number in filled:
-        words = split(lines[number], separator)
-        # A title may hold a year or a version, but a row holds several numbers or has the full length.
-        used = [word for word in words if word]
-        if _numbers(words) >= max(min(3, length - 1), 1) or (
+    for number, line in enumerate(lines):
+        words = split(line, separator)
+        if _is_marked(line) and (len(words) != length or not _numbers(words) or is_comment(line, separator, length)):
+            continue
+        if _numbers(words) >= max(min(FEWEST_NUMBERS, length - 1), 1) or (
             above and len(words) == len(above[-1][1]) == length and _numbers(words) and len(set(above[-1][1])) == length
         ):
             first = number
             break
-        if used:
+        if line.strip(' \t,;|"'):
             above.append((number, words))
     ruled = bool(above) and all(re.fullmatch("[-=]*", word) for word in above[-1][1])
     full = [(number, words) for number, words in above[: -1 if ruled else None] if len(words) == length]
@@ -100,7 +123,7 @@ def read_header(lines: list[str], label: str) -> TextHeader:
         units = rest[0][1] if united else [""] * length
         skip = above[-1][0] if ruled else rest[0][0] if united else at
         return TextHeader(separator, unique_names(names), units, skip + 1, False)
-    named = _commented_names([line for line in lines[:first] if is_comment(line)], separator, length)
+    named = _commented_names([line for line in lines[:first] if _is_marked(line)], separator, length)
     if named is None and above and len(above[-1][1]) > max(length / 2, 4) and separator != " ":
         raise CubanzError(
             f"{label}, line {above[-1][0] + 1}: the header has {len(above[-1][1])} names, but the rows have {length} "

@@ -3,6 +3,7 @@
 import errno
 import io
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,10 +13,13 @@ import numpy as np
 
 from ..errors import CubanzError, listed
 from ..outputs import PathName, whole_file
+from ..reporting import warn
+from .masks import MASK
 from .source import Chunk, Field, unique_names
 from .values import as_utf8, to_arrow
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from astropy.table import Table
 
     from ..pdfs import Pdfs
@@ -101,7 +105,7 @@ class ParquetWriter:
             self._flush()
 
 
-class CsvWriter:
+class TextWriter(ABC):
     """A vector column becomes one column for each element."""
 
     SEPARATOR = ","
@@ -122,19 +126,18 @@ class CsvWriter:
             for index in np.ndindex(column.shape[1:]):
                 yield name, "".join(f"_{i}" for i in index), column[(slice(None), *index)]
 
-    def _header(self, empty: Chunk, fields: Fields, meta: Meta) -> str:
-        import csv
+    @abstractmethod
+    def _header(self, empty: Chunk, fields: Fields, meta: Meta) -> str: ...
 
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerow(empty)
-        return text.getvalue()
+    def _cells(self, column: np.ndarray) -> "pa.Array":
+        return to_arrow(column)
 
     def write(self, chunk: Chunk) -> None:
         import pyarrow as pa
         import pyarrow.compute as pc
         from pyarrow import csv
 
-        arrays = [to_arrow(column) for _, _, column in self._flat(chunk)]
+        arrays = [self._cells(column) for _, _, column in self._flat(chunk)]
         arrays = [pc.if_else(array, "True", "False") if array.type == pa.bool_() else array for array in arrays]
         text, options = (
             pa.BufferOutputStream(),
@@ -147,14 +150,45 @@ class CsvWriter:
         self._file.close()
 
 
-class EcsvWriter(CsvWriter):
+class CsvWriter(TextWriter):
+    """Spreadsheets open these files, so no name or cell may be a formula."""
+
+    _formulas = 0
+
+    def _header(self, empty: Chunk, fields: Fields, meta: Meta) -> str:
+        import csv
+
+        text = io.StringIO()
+        csv.writer(text).writerow(self._cells(np.array(list(empty))).to_pylist())
+        return text.getvalue().removesuffix("\r\n") + "\n"
+
+    def _cells(self, column: np.ndarray) -> "pa.Array":
+        from .spreadsheets import without_formulas
+
+        if column.dtype.kind not in "SU":
+            return to_arrow(column)
+        cells, formulas = without_formulas(to_arrow(column))
+        self._formulas += formulas
+        return cells
+
+    def close(self) -> None:
+        super().close()
+        if self._formulas:
+            warn(
+                "An apostrophe was put before %s CSV cell(s) that a spreadsheet would run as a formula. "
+                "Any other format keeps such text unchanged.",
+                f"{self._formulas:,}",
+            )
+
+
+class EcsvWriter(TextWriter):
     def _header(self, empty: Chunk, fields: Fields, meta: Meta) -> str:
         text = io.StringIO()
         as_table(empty, fields, meta).write(text, format="ascii.ecsv", delimiter=",")
         return text.getvalue()
 
 
-class HeaderlessWriter(CsvWriter):
+class HeaderlessWriter(TextWriter):
     SEPARATOR = " "
 
     def _header(self, empty: Chunk, fields: Fields, meta: Meta) -> str:
@@ -168,7 +202,7 @@ def _unmasked(chunk: Chunk) -> Chunk:
         masked = isinstance(column, np.ma.MaskedArray)
         plain[name] = np.ma.filled(column, np.nan) if column.dtype.kind == "f" else np.ma.getdata(column)
         if masked and column.dtype.kind != "f":
-            plain[f"{name}.mask"] = np.ma.getmaskarray(column)
+            plain[name + MASK] = np.ma.getmaskarray(column)
     return plain
 
 

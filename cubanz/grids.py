@@ -8,7 +8,7 @@ import numpy as np
 
 from .core import kernels
 from .errors import CubanzError
-from .pdfs import Pdfs
+from .pdfs import Pdfs, numbers
 from .tiles import BLOCK, to_planes, to_tiles
 
 BLUR_UNIT = 0.02
@@ -43,7 +43,8 @@ class Grids(Pdfs):
     @classmethod
     def of(cls, z: np.ndarray, densities: np.ndarray) -> Self:
         """From an array of shape (galaxies, nodes), at any scale."""
-        z, densities = np.asarray(z, float), np.asarray(densities, float)
+        z = numbers(z, "redshifts")
+        densities = numbers(densities, "densities")
         if z.ndim != 1 or len(z) < 2 or densities.shape[1:] != z.shape or not (np.diff(z) > 0).all():
             raise CubanzError("Grids take two or more rising redshifts, and an array of shape (galaxies, redshifts).")
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -96,4 +97,6 @@ class Grids(Pdfs):
         return peaks.ravel()[: len(self)]
 
     def qp_layout(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        return {"pdf_name": np.array([b"interp"]), "xvals": self.z[None].astype(float)}, {"yvals": self.densities}
+        densities = self.densities
+        densities = np.where(np.isfinite(densities).all(axis=1, keepdims=True), densities, 1 / np.ptp(self.z))
+        return {"pdf_name": np.array([b"interp"]), "xvals": self.z[None].astype(float)}, {"yvals": densities}

@@ -1,12 +1,16 @@
 import h5py
 import numpy as np
 import pytest
+from astropy.table import MaskedColumn
+from astropy.utils.masked import Masked
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 from cubanz import CubanzError
+from cubanz.catalog.others import read_others
 from cubanz.core import kernels
+from cubanz.grids import Grids
 from cubanz.pdfs import Mixtures
 
 seeds, sizes = st.integers(0, 10**6), st.sampled_from([1, 2, 63, 64, 65, 129])
@@ -86,5 +90,74 @@ def test_file_has_the_layout_of_qp(rows, tmp_path):
     pdfs.write(tmp_path / "p.hdf5")
     with h5py.File(tmp_path / "p.hdf5") as file:
         assert list(file["meta/pdf_name"]) == [b"mixmod"] and list(file["meta/pdf_version"]) == [0]
-        for name in ("weights", "means", "stds"):
-            np.testing.assert_array_equal(file["data"][name], getattr(pdfs, name))
+        written = Mixtures(np.array([file["data"][name][:].T for name in ("weights", "means", "stds")]))
+    np.testing.assert_allclose(written.cdf([0.1, 1, 2]), pdfs.cdf([0.1, 1, 2]), atol=3e-3)
+
+
+@given(seeds, st.integers(1, 4))
+def test_mixtures_for_qp_need_no_cut_at_zero(seed, parts):
+    rng = np.random.default_rng(seed)
+    widths = np.tile(rng.uniform(0.02, 0.12, 20), (parts, 1))
+    pdfs = Mixtures(np.array([rng.dirichlet([2] * parts, 20).T, widths * rng.uniform(-1, 2.5, widths.shape), widths]))
+    data = {name: values[:, None] for name, values in pdfs.qp_layout()[1].items()}
+    levels = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
+    below, above = (
+        (data["weights"] * norm.cdf(pdfs.quantile(levels)[..., None] + step, data["means"], data["stds"])).sum(axis=2)
+        for step in (-0.005, 0.005)
+    )
+    assert (below < levels).all() and (levels < above).all()
+
+
+def as_grids(pdfs):
+    z = np.linspace(0, 4, 401)
+    return Grids.of(z, pdfs.pdf(z))
+
+
+BOTH_FORMS = pytest.mark.parametrize("form", [lambda pdfs: pdfs, as_grids], ids=["mixtures", "grids"])
+
+
+@BOTH_FORMS
+def test_a_galaxy_with_no_estimate_is_written_broad_and_flagged(form, tmp_path):
+    pdfs = form(mixtures(0, 3))
+    pdfs.erase(np.arange(3) == 1)
+    pdfs.write(tmp_path / "p.hdf5")
+    with h5py.File(tmp_path / "p.hdf5") as file:
+        data = {name: values[:] for name, values in file["data"].items()}
+        assert list(file["ancil/flags"]) == [0, 1, 0]
+    assert all(np.isfinite(values).all() for values in data.values())
+    if "yvals" in data:
+        written = Grids.of(pdfs.z, data["yvals"])
+    else:
+        written = Mixtures(np.array([data[name].T for name in ("weights", "means", "stds")]))
+    assert np.ptp(written.quantile([0.16, 0.84])[1]) > 1
+    assert np.isnan(pdfs.mean()[1]) and not pdfs.ancillary
+    read = read_others(tmp_path / "p.hdf5", {}, np.arange(3), 3)
+    assert list(np.isnan(read["pdfs"].mean())) == [False, True, False]
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize("masked", [np.ma.MaskedArray, MaskedColumn, Masked])
+def test_masks_are_kept(form, masked):
+    pdfs = form(mixtures(0, 3))
+    mask = [False, True, False]
+    column = masked(np.full(3, 0.5), mask=mask)
+    for values in (pdfs.pit(column), pdfs.pdf(column)[0], pdfs.cdf(column)[0], pdfs.stacked(column)):
+        assert list(np.isnan(values)) == mask
+    assert len(pdfs[masked(np.ones(3, bool), mask=mask)]) == 2
+    with pytest.raises(CubanzError, match="weights are masked"):
+        pdfs.stacked([1], column)
+    with pytest.raises(CubanzError, match="between 0 and 1"):
+        pdfs.summary(column)
+
+
+@pytest.mark.parametrize("weights", [[1, 1], 1, [1, np.nan, 1], [1, -1, 1], [1, np.inf, 1], ["a", "b", "c"]])
+def test_bad_weights(weights):
+    with pytest.raises(CubanzError, match="weight"):
+        mixtures(0, 3).stacked([1], weights)
+
+
+def test_columns_of_the_wrong_length():
+    with pytest.raises(CubanzError, match="one redshift for each of the 3"):
+        mixtures(0, 3).pit([1])
+    with pytest.raises(CubanzError, match="one boolean for each of the 3"):
+        mixtures(0, 3)[[True, False]]

@@ -10,6 +10,7 @@ from rail.estimation.estimator import CatEstimator
 from rail.estimation.informer import CatInformer
 
 from ..errors import CubanzError
+from ..grids import Grids
 from ..methods.estimator import load
 from ..methods.registry import create
 from ..pdfs import Mixtures, Pdfs
@@ -67,19 +68,17 @@ class CuBANzEstimator(CatEstimator):
         return super().open_model(tag, **options)
 
     def _ensemble(self, pdfs: Pdfs) -> Any:
-        """A galaxy with no estimate gets a broad p(z), since one NaN would spoil RAIL's sums. Its flags say so."""
+        """The p(z) as a qp ensemble, in which a galaxy with no estimate has a broad one, as in a p(z) file."""
         config = self.config
         if config.qp_representation not in ("mixmod", "interp"):
             raise CubanzError(f"qp_representation must be mixmod or interp, not {config.qp_representation}.")
         # RAIL's summary statistics ask qp for moments, which it cannot give for a mixture.
         if isinstance(pdfs, Mixtures) and config.qp_representation == "mixmod" and not config.calc_summary_stats:
-            broad = {"weights": 1 / pdfs.weights.shape[1], "means": config.zmax / 2, "stds": config.zmax / 4}
-            data = {name: np.nan_to_num(getattr(pdfs, name).astype(float), nan=value) for name, value in broad.items()}
-            return qp.Ensemble(qp.mixmod, data=data)
+            _, data = pdfs.qp_layout()
+            return qp.Ensemble(qp.mixmod, data={name: values.astype(float) for name, values in data.items()})
         grid = np.linspace(config.zmin, config.zmax, config.nzbins)
-        return qp.Ensemble(
-            qp.interp, data={"xvals": grid, "yvals": np.nan_to_num(pdfs.pdf(grid), nan=1).astype(float) + 1e-30}
-        )
+        _, data = Grids.of(grid, pdfs.pdf(grid)).qp_layout()
+        return qp.Ensemble(qp.interp, data={"xvals": grid, "yvals": data["yvals"].astype(float)})
 
     def _process_chunk(self, start: int, end: int, data: Any, first: bool) -> None:
         pdfs = self.model.predict_pdf(data, **_options(self.config))

@@ -8,23 +8,33 @@ from rail.utils.path_utils import find_rail_file
 
 import cubanz
 from cubanz.integrations.rail import CuBANzEstimator, CuBANzInformer
+from cubanz.pdfs import Mixtures
 
 TRAIN, TEST = (
     find_rail_file(f"examples_data/testdata/test_dc2_{part}_9816.hdf5") for part in ("training", "validation")
 )
 
 
-@pytest.mark.filterwarnings("ignore:.*non-finite:RuntimeWarning")  # about the galaxy with no estimate
 def test_qp_opens_our_file(run, files, model, test_set):
     test_set["id"] = [f"g{k}" for k in range(len(test_set))]
     for band in "ugr":
         test_set[f"mag_{band}"][0] = np.nan
     test_set.write("a.fits")
     run("predict", "m.cubanz", "a.fits", "-o", "o.fits", "--pdf", "p.hdf5")
-    ensemble, ours, grid = qp.read("p.hdf5"), model.predict_pdf(test_set), np.linspace(0, 1, 50)
+    ensemble, ours, grid = qp.read("p.hdf5"), model.predict_pdf(test_set), np.linspace(0.02, 1, 50)
     far_from_zero = ours.quantile(0.5) > 0.2
     np.testing.assert_allclose(ensemble.pdf(grid)[far_from_zero], ours.pdf(grid)[far_from_zero], rtol=0.02, atol=1e-3)
     assert ensemble.npdf == len(test_set) and ensemble.ancil["flags"][0] & 1
+    medians = ensemble.ppf(0.5).ravel()
+    assert np.isfinite(medians).all()
+    np.testing.assert_allclose(medians[1:], ours.quantile(0.5)[1:], atol=0.01)
+
+
+def test_qp_gives_our_quantiles_where_p_of_z_reaches_zero(tmp_path):
+    pdfs = Mixtures(np.array([[[1, 1, 1]], [[-0.02, 0.02, 0.1]], [[0.05, 0.05, 0.1]]]))
+    pdfs.write(tmp_path / "p.hdf5")
+    levels = [0.025, 0.16, 0.5, 0.84, 0.975]
+    np.testing.assert_allclose(qp.read(str(tmp_path / "p.hdf5")).ppf(levels), pdfs.quantile(levels), atol=0.005)
 
 
 @pytest.mark.parametrize("form", ["mixmod", "interp"])

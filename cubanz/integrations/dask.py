@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..catalog.masks import MASK
 from ..catalog.options import ColumnOptions, name_list
+from ..catalog.source import MemorySource
 from ..errors import CubanzError
 from ..methods.estimator import Estimator
 from ..methods.prediction import Prediction
@@ -43,21 +45,51 @@ def run_jobs(model: Estimator, jobs: list[Job], threads: int, address: str) -> I
             yield futures[future], outcome
 
 
+def _vector_widths(frame: Any, empty: Any) -> dict[str, int]:
+    """The length of each vector column. Where its dtype does not say, partitions are read until one shows it."""
+    widths = {}
+    unknown = []
+    for name, dtype in empty.dtypes.items():
+        arrow = getattr(dtype, "pyarrow_dtype", None)
+        if width := getattr(arrow, "list_size", 0):
+            widths[name] = width
+        elif dtype == np.dtype(object) or hasattr(arrow, "value_field"):
+            unknown.append(name)
+    for number in range(frame.npartitions):
+        if not unknown:
+            break
+        partition = frame[unknown].partitions[number].compute()
+        widths |= {name: field.width for name, field in MemorySource(partition).fields.items() if field.width}
+        unknown = [name for name in unknown if partition[name].isna().all()]
+    return widths
+
+
+def _columns(partition: Any, widths: dict[str, int]) -> dict[str, Any]:
+    """The partition's columns, in which a vector column has its width even if it holds no values."""
+    blank = {name: width for name, width in widths.items() if name in partition and partition[name].isna().all()}
+    return dict(partition.items()) | {
+        name: np.full((len(partition), width), True if name.endswith(MASK) else np.nan) for name, width in blank.items()
+    }
+
+
 @dataclass(frozen=True)
 class _PartitionTask:
     model: Estimator
     keep: tuple[str, ...]
     options: ColumnOptions
     threads: int
+    widths: dict[str, int]
 
     def __call__(self, partition: Any) -> Any:
-        prediction = Prediction(
-            self.model, partition.assign(**{ROW: np.arange(len(partition))}), [*self.keep, ROW], self.options
-        )
+        columns = _columns(partition, self.widths) | {ROW: np.arange(len(partition))}
+        prediction = Prediction(self.model, columns, [*self.keep, ROW], self.options)
         passed = {new: name for new, name in prediction.passed.items() if name != ROW}
         prediction.passed = {ROW: ROW}  # the others are taken from the partition, with their own dtypes
         found = prediction.gather(self.threads)
         result = partition[list(passed.values())].iloc[found[ROW]].set_axis(list(passed), axis=1)
+        for new, name in passed.items():
+            if name + MASK in partition and name + MASK not in prediction.source.fields:
+                result[new + MASK] = partition[name + MASK].iloc[found[ROW]].array
         return result.assign(**{name: found[name] for name in self.model.COLUMNS})
 
 
@@ -73,5 +105,8 @@ def predict_partitions(
     if (hats := getattr(frame, "hc_structure", None)) is not None:
         kept += (hats.catalog_info.ra_column, hats.catalog_info.dec_column)
     empty = frame.meta if hats is not None else frame._meta
-    needed, task = Prediction(model, empty, kept, options).rows.names, _PartitionTask(model, kept, options, threads)
+    widths = _vector_widths(frame, empty)
+    needed = Prediction(model, _columns(empty, widths), kept, options).rows.names
+    needed += [name + MASK for name in needed if name + MASK in empty and name + MASK not in needed]
+    task = _PartitionTask(model, kept, options, threads, widths)
     return frame[needed].map_partitions(task, meta=task(empty[needed]))

@@ -10,7 +10,9 @@ import dask
 import dask.dataframe as dd
 import lsdb
 import numpy as np
+import pandas as pd
 import pytest
+from astropy.table import MaskedColumn, Table
 from distributed import Client
 from sky import assert_same, galaxies
 
@@ -85,6 +87,23 @@ def test_a_dask_frame_keeps_its_index_and_may_have_empty_partitions(model, backe
     assert list(result.index) == list(frame.index[rows]) and list(result["name"]) == list(table["name"][rows])
     assert dict(result.dtypes) == dict(mapped.dtypes)
     assert_same(result, model.predict(table[rows]))
+
+
+@pytest.mark.parametrize("arrow_types", [False, True])
+def test_vector_and_masked_columns_in_partitions(model, files, arrow_types):
+    table = galaxies(60)
+    stored = Table({"id": table["id"], "ra": MaskedColumn(table["ra"], mask=np.arange(60) == 45)})
+    for name in ("mag", "mag_err"):
+        stored[name] = np.column_stack([table[f"{name}_{band}"] for band in "ugriz"])
+    stored.write("a.parquet")
+    frame = pd.read_parquet("a.parquet", **({"dtype_backend": "pyarrow"} if arrow_types else {}))
+    options = {"values": "mag", "errors": "mag_err", "bands": "u,g,r,i,z"}
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(frame, npartitions=3)
+        lazy = lazy[lazy["id"] >= table["id"][20]]
+        result = cubanz.predict_partitions(model, lazy, keep="ra", **options).compute()
+    assert_same(result, model.predict("a.parquet", **options)[20:])
+    assert list(np.flatnonzero(result["ra.mask"])) == [25]
 
 
 def test_lsdb(model, tmp_path):

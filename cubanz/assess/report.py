@@ -163,7 +163,10 @@ def _target(page: Page, study: Study) -> None:
         page.heading("What to expect on the survey")
         header = ["method", *(label for label, _ in scores.values()), "effective spectra", "not covered"]
         page.table(
-            header, rows, "Scores of held-out spectra, weighted to be like the part of the survey that spectra cover."
+            header,
+            rows,
+            "Scores of held-out spectra, weighted to be like the part of the survey that spectra cover. "
+            "They are left blank where they would rest on too few effective spectra.",
         )
     for caption, figure in study.figures.items():
         page.figure(figure, caption)

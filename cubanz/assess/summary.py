@@ -71,6 +71,9 @@ def doubts(study: Study, findings: dict[str, Finding | None]) -> Iterator[str]:
     outside = [np.mean(e.columns["flags"] & Flag.OUTSIDE_COVERAGE > 0) for e in study.entries if "flags" in e.columns]
     if max(outside, default=0) > 0.05:
         yield f"{max(outside):.0%} of the test galaxies lie outside the training set's coverage."
+    for entry in study.entries:
+        if caution := entry.facts.get("target", {}).get("caution"):
+            yield f"{entry.name}: {caution}"
     uncovered = [entry.facts["target"]["uncovered_share"] for entry in study.entries if "target" in entry.facts]
     if max(uncovered, default=0) > 0.05:
         yield f"The spectra do not cover {max(uncovered):.0%} of the catalogue. No score speaks for those galaxies."

@@ -65,6 +65,7 @@ def _train(
             start = perf_counter()
             model.fit(train, **options)
             study_notes.append(f"Nothing is calibrated for the catalogue. {error}")
+            warn("%s", study_notes[-1])
     for warning in warnings:
         warn("%s: %s", model.method, warning)
     return perf_counter() - start
@@ -188,8 +189,7 @@ def report_on(
     test = Spectroscopy(catalog, ColumnOptions.of(columns), model.learnt.parts["origin"], name_list(trends))
     check_outputs([path], [test.source.path])
     study = test.study(edges, f"{model.method} on {test.source.label}")
-    if reference := model.learnt.parts["saved_spectra"]:
-        study.z_train = reference.spectra.z
+    study.z_train = model.training_redshifts()
     if caution := model.check_overlap(test.spectra.photometry, test.directions):
         study.cautions.append(caution)
     test.enter(study, model, threads)

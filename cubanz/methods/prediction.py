@@ -10,7 +10,7 @@ import numpy as np
 
 from ..catalog.conventions import identifiers
 from ..catalog.options import ColumnOptions, name_list
-from ..catalog.rows import Rows
+from ..catalog.rows import Reservoir, Rows
 from ..catalog.source import Chunk, Field, Source, chunk_rows, joined
 from ..catalog.values import as_text
 from ..catalog.writers import as_table, check_pdf_name, pdf_writer, table_writer, writer_for
@@ -21,6 +21,7 @@ from ..pdfs import Pdfs
 from ..reporting import log, progress, warn
 from ..results import FLAG_MEANINGS, Flag
 from .estimator import Estimator
+from .zero_points import FEWEST_ROWS, SAMPLED_ROWS
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -83,7 +84,7 @@ class Prediction:
         self._filtered = bool(options.where)
         self.tally = Tally()
 
-    def _work(self, piece: Chunk) -> tuple[Chunk, Pdfs | None, Tally]:
+    def _work(self, piece: Chunk) -> tuple[Chunk, Pdfs | None, Tally, Any]:
         inputs, met = self.reader.convert(piece)
         columns, pdfs = self.model.answer(inputs)
         flagged = [np.count_nonzero(columns["flags"] & bit) for bit in BITS]
@@ -91,20 +92,26 @@ class Prediction:
             {new: piece[name] for new, name in self.passed.items()} | columns,
             pdfs,
             Tally(chunk_rows(columns), flagged, met),
+            inputs,
         )
 
     def pieces(self, threads: int | None) -> Iterator[tuple[Chunk, Pdfs | None]]:
         """Result columns and p(z), in order. There is always at least one piece."""
         self.reader.announce()
         self.tally, shown = Tally(), 0
+        zero_points, sample = self.model.learnt.parts.get("zero_points"), Reservoir(SAMPLED_ROWS)
         small = thread_count(threads) > 1 and self.source.rows is not None and self.source.rows <= self.model.piece_rows
         with Pool(1 if small else threads) as pool, progress("Predicting", self.source.rows) as advance:
-            for columns, pdfs, tally in pool.stream(self._work, self.rows, ahead=2 * pool.threads):
+            for columns, pdfs, tally, inputs in pool.stream(self._work, self.rows, ahead=2 * pool.threads):
                 self.tally += tally
+                if zero_points:
+                    sample.add({"flux": inputs.flux.T})
                 advance(self.rows.read - shown)
                 shown = self.rows.read
                 yield columns, pdfs
         self.reader.report(self.tally.met)
+        if zero_points and self.tally.rows >= FEWEST_ROWS:
+            zero_points.warn_if_shifted(sample.sample()["flux"].T, inputs.bands)
         estimates, outside = (
             self.tally.rows - self.tally.count(Flag.NO_ESTIMATE),
             self.tally.count(Flag.OUTSIDE_COVERAGE),

@@ -22,6 +22,7 @@ from ..parts import require
 from ..pdfs import Pdfs
 from ..reporting import warn
 from ..results import DESCRIPTIONS, Flag, flag_bits, result_columns
+from .cells import Cells, RedshiftCounts
 from .coverage import Coverage
 from .estimator import Estimator
 from .features import SAMPLE_ROWS, Bands
@@ -29,13 +30,13 @@ from .fingerprint import Fingerprint
 from .prediction import Prediction
 from .splitting import held_out_count, hold_out
 from .target import Reference, Target, density_ratio, quantity_names, read_target, uncovered
+from .zero_points import ZeroPoints
 
 if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.figure import Figure
 
 FEWEST_SPECTRA, FEW_SPECTRA = 20, 200
-REFERENCE_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,10 @@ class RedshiftEstimator(Estimator):
         "coverage": Coverage | None,
         "spectra": int,
         "held_out": dict[str, float],
-        "saved_spectra": Reference | None,
+        "saved_spectra": Reference | None,  # only in format 1
+        "cells": Cells | None,
+        "redshift_counts": RedshiftCounts | None,
+        "zero_points": ZeroPoints | None,
         "fingerprint": Fingerprint | None,
         "target": Target | None,
     }
@@ -95,12 +99,15 @@ class RedshiftEstimator(Estimator):
         rows, rng = sample.training_rows(FEWEST_SPECTRA), np.random.default_rng(self.seed)
         spectra = sample.spectra_in(rows)
         training_rows, held_out_rows = hold_out(spectra.galaxy_numbers, hold, rng)
-        order, count = np.concatenate([held_out_rows, training_rows]), len(held_out_rows)
+        order = np.concatenate([held_out_rows, training_rows])
         some = spectra.take(order[-SAMPLE_ROWS:])
         bands = Bands.fit(some.photometry)
         training, plain = spectra.take(rng.permutation(training_rows)), spectra.take(held_out_rows)
         coverage, held_out = Coverage.fit(bands, some, rng), plain
+        zero_points = ZeroPoints.fit(some, bands.softening, self.seed)
         if target is not None:
+            if zero_points:
+                zero_points.require_same(target, sample.reader.layout.options.allow_mismatch)
             outside = uncovered(target, bands, coverage)
             ratio = density_ratio(bands, some, target.take(~outside), None, self.seed, pool)
             held_out = replace(plain, weights=ratio(plain))
@@ -112,8 +119,9 @@ class RedshiftEstimator(Estimator):
         parts["target"] = (
             None if target is None else Target.of(bands, some, target, outside, outcomes, held_out.weights)
         )
-        kept = np.concatenate([order[:count], order[count:][:REFERENCE_ROWS]])
-        return parts | {"saved_spectra": Reference(replace(spectra.take(kept), groups=None), count)}
+        parts["cells"] = Cells.of(bands, plain, outcomes.z_phot)
+        parts["redshift_counts"] = RedshiftCounts.of(spectra)
+        return parts | {"zero_points": zero_points, "saved_spectra": None}
 
     def _check(self, parts: dict[str, Any]) -> None:
         count = len(parts["origin"].bands)
@@ -127,6 +135,9 @@ class RedshiftEstimator(Estimator):
                 parts["coverage"] and parts["saved_spectra"].spectra.photometry.bands == parts["origin"].bands,
                 "its spectra have other bands",
             )
+        require(parts["bands"] or not parts["cells"], "its cells lack bands")
+        if parts["zero_points"]:
+            require(set(parts["zero_points"].bands) <= set(parts["origin"].bands), "its zero points have other bands")
         if parts["target"]:
             require(len(parts["target"].edges) == 2 * count - 1, "its target has other bands")
         parts["state"].require_within(count)
@@ -140,6 +151,11 @@ class RedshiftEstimator(Estimator):
         }
         about |= {"spectra": parts["spectra"]} | parts["state"].about() | {"held_out": self.held_out}
         return about | ({"target": parts["target"].about(self.bands)} if parts["target"] else {})
+
+    def training_redshifts(self) -> np.ndarray | None:
+        """Redshifts that are distributed as the training set's were. None for a model that learnt from no spectra."""
+        counts, saved = self.learnt.parts["redshift_counts"], self.learnt.parts["saved_spectra"]
+        return saved.spectra.z if saved else counts and counts.spread()
 
     def target_figure(self) -> "Figure":
         """Where the target's galaxies lie in each magnitude and colour, and which the spectra do not cover."""
@@ -155,13 +171,17 @@ class RedshiftEstimator(Estimator):
         bins: Sequence[float],
         *,
         weights: str | None = None,
+        reference: Any = None,
         threads: int | None = None,
         **columns: Any,
     ) -> "Table":
-        """The n(z) and mean redshift of each bin of z_phot, with one row for each. `weights` is a column's name."""
+        """The n(z) and mean redshift of each bin of z_phot, with one row for each. `weights` is a column's name.
+
+        `reference` is a catalogue of spectra that were not trained on, for a check galaxy by galaxy.
+        """
         from .tomography import tomography
 
-        return tomography(self, catalog, bins, weights, ColumnOptions.of(columns), threads)
+        return tomography(self, catalog, bins, weights, reference, ColumnOptions.of(columns), threads)
 
     def reader(self, catalog: Any, options: ColumnOptions) -> PhotometryReader:
         origin = self.learnt.parts["origin"]

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..assess.metrics import Outcomes, effective_size, resampled_scores
+from ..catalog.layout import Origin
+from ..catalog.options import ColumnOptions
 from ..catalog.photometry import AB_ZERO_POINT, Photometry, Spectra
 from ..catalog.reader import PhotometryReader
 from ..catalog.rows import Rows, open_catalog, sampled
@@ -17,14 +19,17 @@ from ..parallel import Pool
 from ..parts import require, require_array
 from ..reporting import log, warn
 from ..tiles import to_planes
+from .cells import FEWEST_IN_CELL
 from .classifier import Classifier, Examples
 from .coverage import Coverage
 from .features import Bands
+from .splitting import split
 
 TARGET_ROWS = 50_000
 CLASS_ROWS = 8000  # of each kind, for the classifier
 FEWEST_TARGETS = 50
 HISTOGRAM_BINS = 30
+FEWEST_EFFECTIVE = 100  # fewer seldom include the outliers that rule the scores, so even their errors are wrong
 BLIND_SPOT = (
     "Photometry cannot reveal spectra that are missing by redshift at fixed colour, as when a redshift desert defeats "
     "the spectrograph. No weight, error or flag here allows for that."
@@ -33,7 +38,7 @@ BLIND_SPOT = (
 
 @dataclass(frozen=True)
 class Reference:
-    """Some of the model's spectra, for `nz`. The first `held` were held out of training."""
+    """Spectra for `nz`: the user's, or those in a model of format 1. The first `held` were not trained on."""
 
     spectra: Spectra
     held: int
@@ -47,15 +52,20 @@ class Reference:
         require(0 < self.held <= rows and self.spectra.weights.min() > 0, "its spectra are out of range")
 
 
+def options_for_another(given: ColumnOptions, origin: Origin) -> ColumnOptions:
+    """The options that were given for one catalogue, less those that cannot be meant for a second."""
+    bands = () if origin.pattern else given.bands  # only a table with no header needs them named
+    return replace(given, bands=bands, values=(), errors=(), unit=None, where=None)
+
+
 def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry | None:
     """A random sample of the target's galaxies, in the training set's bands."""
     if catalog is None:
         if where:
             raise CubanzError("--target-where selects rows of the target, so it needs --target.")
         return None
-    origin, given = training.origin, training.reader.layout.options
-    bands = () if origin.pattern else given.bands  # only a table with no header needs them named
-    options = replace(given, bands=bands, values=(), errors=(), unit=None, redshift=None, where=None)
+    origin = training.origin
+    options = replace(options_for_another(training.reader.layout.options, origin), redshift=None)
     source = open_catalog(catalog, options, origin)
     reader = PhotometryReader(source, options, origin)
     if absent := [band for band in origin.bands if band not in reader.layout.columns]:
@@ -100,13 +110,19 @@ def density_ratio(
         return to_planes(bands.tiles(photometry)[:, : len(bands) + len(bands.error_group())], len(photometry))
 
     rng, kinds = np.random.default_rng([seed, 1]), []
+    chosen = [rng.permutation(len(kind))[:CLASS_ROWS] for kind in (spectra, target)]
     for label, (photometry, weights) in enumerate(((spectra.photometry, spectra.weights), (target, target_weights))):
-        rows = rng.permutation(len(photometry))[:CLASS_ROWS]
+        rows = chosen[label]
         shares = np.ones(len(rows)) if weights is None else weights[rows]
         kinds.append((planes(photometry.take(rows)), np.full(len(rows), label), shares / shares.sum()))
     features, labels, shares = (np.hstack(part) for part in zip(*kinds, strict=True))
-    both, order = Examples(features, labels.astype(np.float32), shares / shares.mean()), rng.permutation(len(labels))
-    training, held_out = both.take(order[len(order) // 6 :]), both.take(order[: len(order) // 6])
+    both = Examples(features, labels.astype(np.float32), shares / shares.mean())
+    if spectra.groups is None:  # the very split on which the answers of format 1 models rest
+        held_out_rows, training_rows = np.split(rng.permutation(len(labels)), [len(labels) // 6])
+    else:
+        groups = np.concatenate([spectra.galaxy_numbers[chosen[0]], len(spectra) + chosen[1]])
+        training_rows, held_out_rows = split(groups, len(labels) // 6, rng)
+    training, held_out = both.take(training_rows), both.take(held_out_rows)
     classifier = Classifier.fit(training, held_out, (16, 16), 2, rng, pool, most_rounds=10, pairs=bands.colours())
 
     def weigh(some: Spectra) -> np.ndarray:
@@ -127,6 +143,19 @@ def _quantities(bands: Bands, photometry: Photometry) -> np.ndarray:
     magnitudes = to_planes(bands.tiles(photometry)[:, : len(bands)], len(photometry))
     magnitudes = magnitudes + (AB_ZERO_POINT - 2.5 * np.log10(bands.softening))[:, None]
     return np.vstack([magnitudes, -np.diff(magnitudes, axis=0)])
+
+
+def _too_few(size: float) -> str:
+    return (
+        f"The held-out spectra count for only {int(size)} on the target, and {FEWEST_EFFECTIVE} are needed to say what "
+        "scores to expect. Add spectra of galaxies like the target's."
+    )
+
+
+def _without_extremes(quantities: np.ndarray) -> np.ndarray:
+    """With the FEWEST_IN_CELL lowest and highest of each row made equal, so that none stands alone in a histogram."""
+    ordered = np.sort(quantities, axis=1)
+    return quantities.clip(ordered[:, [FEWEST_IN_CELL - 1]], ordered[:, [-FEWEST_IN_CELL]])
 
 
 @dataclass(frozen=True)
@@ -156,27 +185,25 @@ class Target:
         held_out: Outcomes,
         weights: np.ndarray,
     ) -> Self:
-        known, wanted = _quantities(bands, spectra.photometry), _quantities(bands, target)
-        ends = np.percentile(np.hstack([known, wanted]), [0.2, 99.8], axis=1)
-        edges = np.linspace(ends[0] - 0.05, ends[1] + 0.05, HISTOGRAM_BINS + 1, axis=1, dtype=float).copy()
+        known = _without_extremes(_quantities(bands, spectra.photometry))
+        wanted = _quantities(bands, target)
+        missed = wanted[:, outside & (outside.sum() >= FEWEST_IN_CELL)]  # fewer would be described one by one
+        ends = np.percentile(np.hstack([known, wanted]).astype(float), [0.2, 99.8], axis=1).round(1)
+        edges = np.linspace(ends[0] - 0.1, ends[1] + 0.1, HISTOGRAM_BINS + 1, axis=1, dtype=float).copy()
         counts = [
             [
                 np.histogram(values.clip(bins[0], bins[-1]), bins)[0]
                 for values, bins in zip(kind.astype(float), edges, strict=True)
             ]
-            for kind in (known, wanted, wanted[:, outside])
+            for kind in (known, wanted, missed)
         ]
-        ranges = np.percentile(wanted[:, outside] if outside.any() else wanted, [10, 90], axis=1).T.astype(
-            float, order="C"
-        )
+        ranges = np.percentile(missed if missed.size else wanted, [10, 90], axis=1).T.astype(float).round(2).copy()
         scores, expected = held_out.scores(weights), dict[str, float]()
         for name, moves in resampled_scores(held_out, weights).items():
             expected |= {name: scores[name], f"{name}_err": float(moves.std())}
-        size = effective_size(weights)
-        if size < 30:
-            warn(
-                "The held-out spectra count for only %.0f on this target, so its scores and intervals are rough.", size
-            )
+        size = effective_size(np.bincount(held_out.groups, weights))
+        if size < FEWEST_EFFECTIVE:
+            warn("%s The intervals are rough too.", _too_few(size))
         if outside.mean() > 0.05:
             warn(
                 "The spectra do not cover %.0f%% of the target. The scores to expect are for the rest.",
@@ -189,7 +216,10 @@ class Target:
         ranges = {
             name: f"{low:.2f} to {high:.2f}"
             for name, (low, high) in zip(quantity_names(bands), self.uncovered_ranges, strict=True)
-            if self.uncovered
+            if self.counts[2].any()
         }
-        about = {"galaxies_sampled": self.galaxies, "effective_spectra": round(self.effective_spectra, 1)}
-        return about | {"expected": self.expected, "uncovered_share": self.uncovered, "uncovered_lie_mostly_at": ranges}
+        about: dict[str, Any] = {"galaxies_sampled": self.galaxies}
+        about |= {"effective_spectra": round(self.effective_spectra, 1), "expected": self.expected}
+        if self.effective_spectra < FEWEST_EFFECTIVE:
+            about |= {"expected": dict.fromkeys(self.expected, np.nan), "caution": _too_few(self.effective_spectra)}
+        return about | {"uncovered_share": self.uncovered, "uncovered_lie_mostly_at": ranges}

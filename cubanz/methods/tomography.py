@@ -1,27 +1,28 @@
 """The redshift distribution of each bin of z_phot, in two ways that can check each other."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
 from ..assess.binned import checked_edges
-from ..assess.metrics import FEWEST, effective_size
 from ..catalog.options import ColumnOptions
-from ..catalog.photometry import Photometry, Spectra
+from ..catalog.photometry import Photometry
 from ..catalog.rows import Reservoir, Rows, WeightSource
+from ..catalog.sample import read_sample
 from ..catalog.source import Chunk, chunk_rows
 from ..errors import CubanzError
 from ..parallel import Pool
-from ..pdfs import Pdfs
 from ..reporting import log, progress, warn
 from ..results import Flag
-from .redshift import RedshiftEstimator
-from .target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, density_ratio
+from .bin_checks import BinCheck
+from .redshift import FEWEST_SPECTRA, RedshiftEstimator
+from .target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, Reference, options_for_another
 
 CELLS = 100
+SUMS = 6  # before the cells, in a row of sums
+REFERENCE_ROWS = 50_000  # their p(z) are held at once
 EXACT_ROWS = 30_000  # later rows each add one random draw from their p(z), which is as good in such numbers
 DESCRIPTIONS = {
     "z_low": "Lower edge of the bin in z_phot",
@@ -42,17 +43,10 @@ DESCRIPTIONS = {
 }
 
 
-def _variances(pdfs: Pdfs) -> np.ndarray:
-    """From quantiles that crowd towards the tails."""
-    ends = (1 - np.cos(np.linspace(0, np.pi, 17))) / 2
-    *levels, mean = pdfs.summary((ends[1:] + ends[:-1]) / 2)
-    return np.einsum("q,qg->g", np.diff(ends), (np.array(levels) - mean) ** 2)
-
-
 class _Stacker:
     """Sums a piece of a catalogue into bins.
 
-    Row b of a sum holds its galaxies, weight, weight², z, outside, and cells.
+    Row b of a sum holds its galaxies, weight, weight², z, outside, z_phot, and cells.
     """
 
     def __init__(
@@ -67,10 +61,10 @@ class _Stacker:
             options.where,
             model.piece_rows,
         )
-        reference = model.learnt.parts["saved_spectra"]
+        spectra = model.training_redshifts()
         top = max(
             1.25 * edges[-1],
-            np.percentile(reference.spectra.z, 99.9) if reference else model.learnt.parts["state"].z[-1],
+            model.learnt.parts["state"].z[-1] if spectra is None else np.percentile(spectra, 99.9),
         )
         self.cells = np.linspace(0, np.ceil(10 * top) / 10, CELLS + 1)
 
@@ -87,10 +81,9 @@ class _Stacker:
         )
         columns, pdfs = self.model.answer(photometry)
         bins, outside = self.bins(columns["z_phot"]), columns["flags"] & Flag.OUTSIDE_COVERAGE.value > 0
-        sums = [
-            np.bincount(bins, w, count)
-            for w in (None, weights, weights**2, weights * columns["z_mean"], weights * outside)
-        ]
+        covered = weights * (np.isfinite(columns["z_phot"]) & ~outside)
+        terms = (None, weights, weights**2, weights * columns["z_mean"], weights * outside)
+        sums = [np.bincount(bins, w, count) for w in (*terms, weights * columns["z_phot"])]
         if before < EXACT_ROWS:
             below = np.nan_to_num(pdfs.cdf(self.cells)).T
             masses: np.ndarray = np.diff([np.bincount(bins, weights * share, count) for share in below], axis=0)
@@ -98,53 +91,24 @@ class _Stacker:
             draws = np.nan_to_num(pdfs.sample(1, before)[:, 0] / np.float32(self.cells[1]))
             places = draws.clip(0, CELLS).astype(np.intp) * count + bins
             masses = np.bincount(places, weights, (CELLS + 1) * count).reshape(-1, count)[:-1]
-        known = np.isfinite(columns["z_phot"]) & ~outside & (weights > 0)
         return (
             np.vstack([sums, masses]).T[:-1],
             met,
-            {"flux": photometry.flux.T, "error": photometry.error.T, "weight": weights * known},
+            {"flux": photometry.flux.T, "error": photometry.error.T, "weight": covered},
         )
 
 
-def _against_spectra(
-    table: Table, sizes: np.ndarray, stacker: _Stacker, spectra: Spectra, held: int, trained_on: int
-) -> None:
-    """Fills in what needs spectra, whose weights make them like the catalogue.
-
-    `sizes` are its bins' effective sizes.
-    """
-    columns, pdfs = stacker.model.answer(spectra.photometry)
-    bins, variances, step = stacker.bins(columns["z_phot"]), _variances(pdfs), stacker.cells[1]
-    for at, row in enumerate(table):
-        inside: np.ndarray = np.flatnonzero(bins == at)
-        if len(inside) < FEWEST or not row["weight"]:
-            continue
-        weights = spectra.weights[inside] / spectra.weights[inside].sum()
-        training = (weights**2 @ variances[inside]) * len(spectra) / trained_on
-        row["mean_z_err"] = np.sqrt(training + weights @ variances[inside] / sizes[at])
-        inside = inside[inside < held]
-        row["effective_spectra"] = size = effective_size(spectra.weights[inside])
-        if size < FEWEST:
-            continue
-        z, weights = spectra.z[inside], spectra.weights[inside] / spectra.weights[inside].sum()
-        row["mean_z_spectra"] = mean = weights @ z
-        # A few spectra seldom include an outlier, so p(z) sets a floor on the error.
-        scatter = (
-            weights**2 @ (z - mean) ** 2,
-            weights**2 @ (variances[inside] + (columns["z_mean"][inside] - mean) ** 2),
-        )
-        row["mean_z_spectra_err"] = error = np.sqrt(max(scatter) * size / (size - 1))
-        row["nz_spectra"] = np.histogram(z, stacker.cells, weights=weights)[0] / step
-        row["nz_spectra_err"] = np.sqrt(np.histogram(z, stacker.cells, weights=weights**2)[0]) / step
-        gaps = np.cumsum(row["nz_spectra"] - row["nz"]) * step
-        sigmas = (mean - row["mean_z"]) / np.hypot(error, row["mean_z_err"])
-        row["disagree"] = abs(sigmas) > 2.6 or np.abs(gaps).max() * np.sqrt(size) > 1.63  # each a chance of 1%
-        if row["disagree"]:
-            warn(
-                "In the bin %g–%g, the stacked p(z) and the spectra disagree: their means differ "
-                "by %.1fσ, and their shapes "
-                "most at z = %.2f.", row["z_low"], row["z_high"], abs(sigmas), stacker.cells[1 + np.abs(gaps).argmax()],
-            )  # fmt: skip
+def _given_reference(model: RedshiftEstimator, catalog: Any, options: ColumnOptions) -> Reference:
+    """The user's spectra, or a random REFERENCE_ROWS of them. It warns of any that were trained on."""
+    origin = model.learnt.parts["origin"]
+    sample = read_sample(catalog, options_for_another(options, origin), origin)
+    rows = sample.usable("check n(z) against", sample.untrainable(), FEWEST_SPECTRA)
+    spectra = sample.spectra_in(rows)
+    model.check_overlap(spectra.photometry, sample.directions(rows))
+    spectra = spectra.take(np.random.default_rng(model.seed).permutation(len(spectra))[:REFERENCE_ROWS])
+    if zero_points := model.learnt.parts["zero_points"]:
+        zero_points.require_same(spectra.photometry, options.allow_mismatch)
+    return Reference(spectra, len(spectra))
 
 
 def tomography(
@@ -152,15 +116,17 @@ def tomography(
     catalog: Any,
     bins: Sequence[float],
     weights: str | None,
+    reference: Any,
     options: ColumnOptions,
     threads: int | None,
 ) -> Table:
     if not isinstance(weights, str | None):
         raise CubanzError("nz streams its catalogue, so give the weights as the name of a column.")
     edges, parts = checked_edges(bins, "--bins"), model.learnt.parts
+    spectra = parts["saved_spectra"] if reference is None else _given_reference(model, reference, options)
     stacker, sample = _Stacker(model, catalog, edges, weights, options), Reservoir(CLASS_ROWS)
     stacker.reader.announce()
-    sums, counts = np.zeros((len(edges) - 1, 5 + CELLS)), np.array(0)
+    sums, counts = np.zeros((len(edges) - 1, SUMS + CELLS)), np.array(0)
     with Pool(threads) as pool:
         with progress("Stacking", stacker.reader.source.rows) as advance:
             for more, met, galaxies in pool.stream(
@@ -181,23 +147,26 @@ def tomography(
             sums[:, 3] / total,
         ]
         columns += [blank, blank, blank, np.zeros(len(sums)), np.zeros(len(sums), bool)]
-        columns += [np.tile(centres, (len(sums), 1)), sums[:, 5:] / total[:, None] / stacker.cells[1], curves, curves]
+        columns += [
+            np.tile(centres, (len(sums), 1)),
+            sums[:, SUMS:] / total[:, None] / stacker.cells[1],
+            curves,
+            curves,
+        ]
         table = Table(columns, names=list(DESCRIPTIONS), descriptions=DESCRIPTIONS, meta=model.provenance())
-        some, reference = sample.sample(), parts["saved_spectra"]
+        some, origin = sample.sample(), parts["origin"]
+        planes = [np.ascontiguousarray(some[name].T) for name in ("flux", "error")]
+        photometry = Photometry(origin.bands, planes[0], planes[1], origin.has_errors)
+        if parts["zero_points"]:
+            parts["zero_points"].require_same(photometry, options.allow_mismatch)
         known = some["weight"] > 0
-        if reference and known.sum() >= FEWEST_TARGETS:
-            planes = {name: np.ascontiguousarray(some[name][known].T) for name in ("flux", "error")}
-            like: Photometry = replace(reference.spectra.photometry, **planes)
-            ratio = density_ratio(parts["bands"], reference.spectra, like, some["weight"][known], model.seed, pool)
-            spectra = replace(reference.spectra, weights=ratio(reference.spectra))
-            _against_spectra(
-                table,
-                total**2 / sums[:, 2].clip(1e-300),
-                stacker,
-                spectra,
-                reference.held,
-                parts["spectra"] - reference.held,
-            )
+        if known.sum() >= FEWEST_TARGETS:
+            sizes = total**2 / sums[:, 2].clip(1e-300)
+            check = BinCheck(model, stacker.bins, stacker.cells, sizes, photometry.take(known), some["weight"][known])
+            if spectra:
+                check.against_spectra(table, spectra, pool)
+            elif parts["cells"]:
+                check.against_cells(table, sums[:, 5] / total)
     for row in table:
         if row["outside"] > 0.05:
             warn(

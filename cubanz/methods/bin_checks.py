@@ -1,0 +1,131 @@
+"""Checks the stacked p(z) of each tomographic bin against spectra: single ones, or a model's cells of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from astropy.table import Row, Table
+
+from ..assess.metrics import FEWEST, effective_size
+from ..catalog.photometry import Photometry
+from ..parallel import Pool
+from ..pdfs import Pdfs
+from ..reporting import warn
+from .cells import cell_coordinates
+from .features import Bands
+from .redshift import RedshiftEstimator
+from .target import Reference, density_ratio
+
+
+def _variances(pdfs: Pdfs) -> np.ndarray:
+    """From quantiles that crowd towards the tails."""
+    ends = (1 - np.cos(np.linspace(0, np.pi, 17))) / 2
+    *levels, mean = pdfs.summary((ends[1:] + ends[:-1]) / 2)
+    return np.einsum("q,qg->g", np.diff(ends), (np.array(levels) - mean) ** 2)
+
+
+def _compare(row: Row, edges: np.ndarray) -> None:
+    """Sets `disagree` in a row whose other columns are filled, and warns if it is so."""
+    gaps = np.cumsum(row["nz_spectra"] - row["nz"]) * edges[1]
+    error = np.hypot(row["mean_z_spectra_err"], np.nan_to_num(row["mean_z_err"]))
+    sigmas = abs(row["mean_z_spectra"] - row["mean_z"]) / error
+    row["disagree"] = sigmas > 2.6 or np.abs(gaps).max() * np.sqrt(row["effective_spectra"]) > 1.63  # each by chance 1%
+    if row["disagree"]:
+        warn(
+            "In the bin %g–%g, the stacked p(z) and the spectra disagree: their means differ by %.1fσ, and their "
+            "shapes most at z = %.2f.", row["z_low"], row["z_high"], sigmas, edges[1 + np.abs(gaps).argmax()],
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class BinCheck:
+    """Fills in the columns of the table of `nz` that need spectra.
+
+    `bins` gives the bin of each z_phot, `edges` are those of n(z), and `sizes` are the bins' effective sizes.
+    `photometry` and `weights` are of a random sample of the catalogue's galaxies inside the coverage.
+    """
+
+    model: RedshiftEstimator
+    bins: Callable[[np.ndarray], np.ndarray]
+    edges: np.ndarray
+    sizes: np.ndarray
+    photometry: Photometry
+    weights: np.ndarray
+
+    @property
+    def _trained_on(self) -> float:
+        """How many spectra the model was fitted to. With none it is NaN, since nothing then sets the model's error."""
+        return self.model.learnt.parts["spectra"] - self.model.held_out.get("rows", np.nan)
+
+    def against_spectra(self, table: Table, reference: Reference, pool: Pool) -> None:
+        """With each spectrum weighted so that they are like the catalogue."""
+        spectra, step = reference.spectra, self.edges[1]
+        bands = self.model.learnt.parts["bands"] or Bands.fit(spectra.photometry)
+        ratio = density_ratio(bands, spectra, self.photometry, self.weights, self.model.seed, pool)
+        spectra = replace(spectra, weights=ratio(spectra))
+        columns, pdfs = self.model.answer(spectra.photometry)
+        bins, variances = self.bins(columns["z_phot"]), _variances(pdfs)
+
+        def shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """Each row's share of the weight; and its part of the variance, in which repeats of a galaxy add up."""
+            some = spectra.take(rows)
+            total = some.weights.sum()
+            return some.weights / total, some.weights * some.galaxy_weights[some.galaxy_numbers] / total**2
+
+        for at, row in enumerate(table):
+            inside: np.ndarray = np.flatnonzero(bins == at)
+            if len(inside) < FEWEST or not row["weight"]:
+                continue
+            weights, squares = shares(inside)
+            training = (squares @ variances[inside]) * len(spectra) / self._trained_on
+            row["mean_z_err"] = np.sqrt(training + weights @ variances[inside] / self.sizes[at])
+            inside = inside[inside < reference.held]
+            row["effective_spectra"] = size = effective_size(spectra.take(inside).galaxy_weights)
+            if size < FEWEST:
+                continue
+            z = spectra.z[inside]
+            weights, squares = shares(inside)
+            row["mean_z_spectra"] = mean = weights @ z
+            # A few spectra seldom include an outlier, so p(z) sets a floor on the error.
+            floor = squares @ (variances[inside] + (columns["z_mean"][inside] - mean) ** 2)
+            row["mean_z_spectra_err"] = np.sqrt(max(squares @ (z - mean) ** 2, floor) * size / (size - 1))
+            row["nz_spectra"] = np.histogram(z, self.edges, weights=weights)[0] / step
+            row["nz_spectra_err"] = np.sqrt(np.histogram(z, self.edges, weights=squares)[0]) / step
+            _compare(row, self.edges)
+
+    def against_cells(self, table: Table, mean_z_phot: np.ndarray) -> None:
+        """Each galaxy takes the residuals of the held-out spectra in its cell.
+
+        `mean_z_phot` is that of each bin in the whole catalogue.
+        """
+        parts, step = self.model.learnt.parts, self.edges[1]
+        cells = parts["cells"]
+        columns, pdfs = self.model.answer(self.photometry)
+        z_phot, variances = columns["z_phot"].astype(float), _variances(pdfs)
+        bins, found = (
+            self.bins(columns["z_phot"]),
+            cells.find(cell_coordinates(parts["bands"], self.photometry, z_phot)),
+        )
+        for at, row in enumerate(table):
+            inside = np.flatnonzero(bins == at)
+            if len(inside) < FEWEST:
+                continue
+            z, cell, variance = z_phot[inside], found[inside], variances[inside]
+            weights = self.weights[inside] / self.weights[inside].sum()
+            per_spectrum = np.bincount(cell, weights, len(cells.means)) / cells.effective
+            squares = weights * per_spectrum[cell]  # each galaxy's part of the variance
+            shot_noise = weights @ variance / self.sizes[at]
+            training = squares @ variance * self.model.held_out["rows"] / self._trained_on
+            row["mean_z_err"] = np.sqrt(training + shot_noise)
+            row["effective_spectra"] = size = 1 / squares.sum()
+            if size < FEWEST:
+                continue
+            row["mean_z_spectra"] = mean_z_phot[at] + weights @ ((1 + z) * cells.means[cell])
+            scatter = squares @ ((1 + z) ** 2 * cells.variances[cell]) * size / (size - 1)
+            # As for single spectra, p(z) sets a floor.
+            row["mean_z_spectra_err"] = np.sqrt(max(scatter, squares @ variance) + shot_noise)
+            used = np.unique(cell)
+            masses = np.array([cells.masses(k, z[cell == k], weights[cell == k], self.edges) for k in used])
+            row["nz_spectra"] = masses.sum(axis=0) / step
+            row["nz_spectra_err"] = np.sqrt(per_spectrum[used] @ masses) / step
+            _compare(row, self.edges)

@@ -56,7 +56,7 @@ if __name__ == "__main__":
         "bright, none above z = 1.4": [trial(thinned(pool[pool["redshift"] < 1.4], s), target, s) for s in seeds[:4]],
     }
     names = [name for name in cases["representative"][0] if name != "bins"]
-    means = ([name, *(f"{np.mean([run[name] for run in runs]):.4f}" for runs in cases.values())] for name in names)
+    means = ([name, *(f"{np.nanmean([run[name] for run in runs]):.4f}" for runs in cases.values())] for name in names)
     common.print_table(["mean over seeds", *cases], means)
     rows = []
     for label, runs in cases.items():

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from astropy.table import Table
+from astropy.table import Table, vstack
 from sky import galaxies
 
 import cubanz
-from cubanz import CuBANz, CubanzError
+from cubanz import CuBANz, CubanzError, CubanzWarning
 from cubanz.catalog.rows import Reservoir
 
 QUICK = {"committee": 2, "layers": 2}
@@ -110,3 +110,11 @@ def test_a_reservoir_is_uniform():
         reservoir.add({"row": np.arange(start, start + 700)})
     rows = reservoir.sample()["row"]
     assert len(set(rows)) == 2000 and np.abs(np.histogram(rows, 5)[0] - 400).max() < 70
+
+
+def test_scores_that_rest_on_few_galaxies_are_withheld():
+    with pytest.warns(CubanzWarning, match="100 are needed"):
+        model = CuBANz(**QUICK).fit(vstack([galaxies(300, 1)] * 5), target=galaxies(1000, 2))
+    about = model.info()["target"]
+    assert about["effective_spectra"] < 100 < model.held_out["rows"]
+    assert np.isnan(list(about["expected"].values())).all() and "100 are needed" in about["caution"]

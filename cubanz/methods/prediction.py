@@ -100,12 +100,13 @@ class Prediction:
         self.reader.announce()
         self.tally, shown = Tally(), 0
         zero_points, sample = self.model.learnt.parts.get("zero_points"), Reservoir(SAMPLED_ROWS)
+        stride = 1 if self._filtered else (self.source.rows or 0) // (2 * SAMPLED_ROWS) + 1  # to save time
         small = thread_count(threads) > 1 and self.source.rows is not None and self.source.rows <= self.model.piece_rows
         with Pool(1 if small else threads) as pool, progress("Predicting", self.source.rows) as advance:
             for columns, pdfs, tally, inputs in pool.stream(self._work, self.rows, ahead=2 * pool.threads):
                 self.tally += tally
                 if zero_points:
-                    sample.add({"flux": inputs.flux.T})
+                    sample.add({"flux": inputs.flux.T[::stride]})
                 advance(self.rows.read - shown)
                 shown = self.rows.read
                 yield columns, pdfs

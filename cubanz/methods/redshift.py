@@ -104,7 +104,7 @@ class RedshiftEstimator(Estimator):
         bands = Bands.fit(some.photometry)
         training, plain = spectra.take(rng.permutation(training_rows)), spectra.take(held_out_rows)
         coverage, held_out = Coverage.fit(bands, some, rng), plain
-        zero_points = ZeroPoints.fit(some, bands.softening, self.seed)
+        zero_points = ZeroPoints.fit(some, plain.photometry, bands.softening, self.seed)
         if target is not None:
             if zero_points:
                 zero_points.require_same(target, sample.reader.layout.options.allow_mismatch)

@@ -108,12 +108,15 @@ class ZeroPoints:
         )
 
     @classmethod
-    def fit(cls, spectra: Spectra, softening: np.ndarray, seed: int) -> Self | None:
-        """From spectra in random order. None if too few have the same bands."""
+    def fit(cls, spectra: Spectra, held_out: Photometry, softening: np.ndarray, seed: int) -> Self | None:
+        """From spectra in random order. None if too few have the same bands.
+
+        The misfit is the larger of two: that of the spectra which were fitted, and that of the rest with `held_out`.
+        """
         photometry = spectra.photometry.take(np.sort(first_rows(spectra)))
         used = _usual_bands(photometry.flux)
         flux = photometry.flux[used]
-        flux = flux[:, np.isfinite(flux).all(axis=0)][:, :FITTED_ROWS]
+        flux, spare = np.hsplit(flux[:, np.isfinite(flux).all(axis=0)], [FITTED_ROWS])
         if len(used) < 3 or flux.shape[1] < max(FEWEST_ROWS, 2 * GALAXIES_PER_BAND * len(used)):
             return None
         magnitudes = _magnitudes(flux, softening[used])[0]
@@ -122,8 +125,10 @@ class ZeroPoints:
         population = Population.fit(magnitudes, np.random.default_rng([seed, 2]))
         bands = tuple(photometry.bands[at] for at in used)
         found = cls(bands, softening[used], population, reference, brightest, faintest, 0.0)
-        own = found._comparison(flux)
-        return own and replace(found, misfit=round(own.misfit(own.match([])), 2))
+        unfitted = np.hstack([held_out.flux[used], spare])[:, :SAMPLED_ROWS]
+        samples = filter(None, map(found._comparison, (flux, unfitted)))
+        misfits = [sample.misfit(sample.match([])) for sample in samples]
+        return replace(found, misfit=round(max(misfits), 2)) if misfits else None
 
     def _comparison(self, flux: np.ndarray) -> _Comparison | None:
         """Of the brighter of these galaxies, whose colours tell most. None if too few are as bright as the spectra."""
@@ -156,11 +161,13 @@ class ZeroPoints:
         if sample is None:
             return {}
         unshifted = sample.match([])
+        every = range(len(sample.bands))
+        several = sample.match([band for band in every if band != sample.reference])
+        if several.likelihood - unshifted.likelihood < LEAST_GAIN:  # then no one band gains enough either
+            return {}
         if sample.misfit(unshifted) - self.misfit < LEAST_GAIN / 2:  # there is nothing to explain
             return {}
-        every = range(len(sample.bands))
         single = max((sample.match([band]) for band in every), key=lambda match: match.likelihood)
-        several = sample.match([band for band in every if band != sample.reference])
         best = several if several.likelihood - single.likelihood > LEAST_GAIN / 2 else single
         needed = LEAST_GAIN + GAIN_PER_MAGNITUDE * max(np.ptp(best.shifts) - SMALL_SHIFT, 0)
         if best.likelihood - unshifted.likelihood < needed or sample.misfit(best) - self.misfit > MOST_MISFIT:

@@ -165,8 +165,6 @@ class ZeroPoints:
         several = sample.match([band for band in every if band != sample.reference])
         if several.likelihood - unshifted.likelihood < LEAST_GAIN:  # then no one band gains enough either
             return {}
-        if sample.misfit(unshifted) - self.misfit < LEAST_GAIN / 2:  # there is nothing to explain
-            return {}
         single = max((sample.match([band]) for band in every), key=lambda match: match.likelihood)
         best = several if several.likelihood - single.likelihood > LEAST_GAIN / 2 else single
         needed = LEAST_GAIN + GAIN_PER_MAGNITUDE * max(np.ptp(best.shifts) - SMALL_SHIFT, 0)

@@ -41,7 +41,8 @@ def show(facts: dict[str, Any], as_json: bool = False, indent: str = "") -> None
             click.echo(f"{indent}{name}:" + ("" if value else " none"))
             show(value, indent=indent + "  ")
         elif not (name.endswith("_err") and name[:-4] in facts):
-            text = _text(value) + (f" ± {facts[name + '_err']:.2g}" if name + "_err" in facts else "")
+            error = _finite(facts.get(name + "_err"))
+            text = _text(_finite(value)) + ("" if error is None else f" ± {error:.2g}")
             click.echo(f"{indent}{name:<{width}}{text:<20} {NOTES.get(name, '')}".rstrip())
 
 

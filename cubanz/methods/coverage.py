@@ -43,6 +43,7 @@ class Coverage:
         margins = np.full((2, len(inputs)), ERROR_MARGIN)
         margins[:, :count], margins[:, count:size] = [[BRIGHT_MARGIN], [FAINT_MARGIN]], np.inf
         box = np.percentile(planes, [0.05, 99.95], axis=1) + [[-1], [1]] * margins * gain
+        box = np.array([np.floor(10 * box[0]), np.ceil(10 * box[1])]) / 10  # so that no edge is one galaxy's value
         points = np.ascontiguousarray(planes[:size].T)
         with warnings.catch_warnings(action="ignore"):  # an empty cluster does no harm
             start = points[rng.choice(len(points), np.clip(len(points) // 100, 1, BALLS), replace=False)]

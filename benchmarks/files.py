@@ -11,8 +11,8 @@ import peers
 from lightgbm import LGBMRegressor
 
 import cubanz
-from cubanz.catalog.source import Field
-from cubanz.catalog.writers import table_writer
+from cubanz.io.source import Field
+from cubanz.io.writers import table_writer
 
 ROWS = 1_500_000
 PREDICT = ("-m", "cubanz", "-q", "predict")

@@ -10,7 +10,7 @@ import peers
 from common import timed
 
 import cubanz
-from cubanz.core import LEVEL, kernels
+from cubanz.kernels.loader import LEVEL, kernels
 
 ROWS = 1_000_000
 

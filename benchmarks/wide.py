@@ -18,13 +18,13 @@ from astropy.table import Table
 from common import timed
 
 import cubanz
-from cubanz.catalog.writers import write_table
-from cubanz.core import LEVEL, LEVELS
+from cubanz.io.writers import write_table
+from cubanz.kernels.loader import LEVEL, LEVELS
 from cubanz.methods.registry import METHODS
 from cubanz.sed.bc03 import grid_path
 from cubanz.sed.filters import load_filters
-from cubanz.sed.grid import Telescope
 from cubanz.sed.libraries import load_library
+from cubanz.sed.synthetic import Telescope
 
 SPECTRA = 5000
 FORMATS = ("fits", "parquet", "hdf5", "ecsv", "csv")

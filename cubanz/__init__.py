@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from ._util.messages import verbose as verbose
     from .assess.metrics import scores as scores
-    from .comparison import compare as compare
     from .errors import CubanzError as CubanzError
     from .errors import CubanzWarning as CubanzWarning
     from .integrations.dask import predict_partitions as predict_partitions
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from .methods.published import Published as Published
     from .methods.registry import create as create
     from .methods.star_galaxy import StarGalaxy as StarGalaxy
-    from .pdfs import Pdfs as Pdfs
-    from .reporting import verbose as verbose
+    from .pdfs.base import Pdfs as Pdfs
     from .results import Flag as Flag
-    from .runs import predict_files as predict_files
+    from .workflows.comparison import compare as compare
+    from .workflows.predict import predict_files as predict_files
 
 _HOMES = {
     "ANNz": "methods.annz",
@@ -33,14 +33,14 @@ _HOMES = {
     "CubanzError": "errors",
     "CubanzWarning": "errors",
     "Flag": "results",
-    "Pdfs": "pdfs",
-    "compare": "comparison",
+    "Pdfs": "pdfs.base",
+    "compare": "workflows.comparison",
     "create": "methods.registry",
     "load": "methods.estimator",
-    "predict_files": "runs",
+    "predict_files": "workflows.predict",
     "predict_partitions": "integrations.dask",
     "scores": "assess.metrics",
-    "verbose": "reporting",
+    "verbose": "_util.messages",
 }
 __all__ = list(_HOMES)
 

@@ -4,9 +4,9 @@ from enum import IntFlag
 
 import numpy as np
 
-from .catalog.photometry import Photometry
-from .catalog.source import Chunk
-from .pdfs import Pdfs
+from .io.source import Chunk
+from .pdfs.base import Pdfs
+from .photometry import Photometry
 
 
 class Flag(IntFlag):

@@ -67,7 +67,7 @@ def notes(caplog):
 
 @pytest.fixture(scope="session")
 def demo_folder(tmp_path_factory):
-    from cubanz.demo import run_demo
+    from cubanz.workflows.demo import run_demo
 
     run_demo(folder := tmp_path_factory.mktemp("demo"))
     return folder

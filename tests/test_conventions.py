@@ -7,7 +7,7 @@ from astropy.table import QTable, Table
 from sky import as_fluxes, assert_same, galaxies, renamed
 
 from cubanz import CuBANz, CubanzError
-from cubanz.catalog.bands import in_wavelength_order
+from cubanz.bands import in_wavelength_order
 from cubanz.catalog.describe import describe_catalog
 from cubanz.catalog.options import ColumnOptions
 from cubanz.catalog.sample import read_sample

@@ -16,8 +16,8 @@ from astropy.table import MaskedColumn, QTable, Table
 from sky import assert_same, galaxies
 
 from cubanz import CubanzError, CubanzWarning
-from cubanz.catalog.files import open_source
-from cubanz.catalog.writers import write_table
+from cubanz.io.files import open_source
+from cubanz.io.writers import write_table
 
 OUTPUTS = ["fits", "parquet", "hdf5", "h5", "ecsv", "csv"]
 
@@ -212,8 +212,8 @@ def test_formats_out(files, run, model, test_set, kind):
 @pytest.mark.parametrize("start", ["csv", "parquet"])
 @pytest.mark.parametrize("last", [2**64 - 1, "007", '=é, "a long one"'])
 def test_ids_survive_even_if_only_a_late_one_is_odd(files, run, kind, start, last, monkeypatch):
-    monkeypatch.setattr("cubanz.catalog.text.BLOCK_BYTES", 4096)
-    monkeypatch.setattr("cubanz.catalog.arrow.CHUNK_ROWS", 32)
+    monkeypatch.setattr("cubanz.io.text.BLOCK_BYTES", 4096)
+    monkeypatch.setattr("cubanz.io.arrow.CHUNK_ROWS", 32)
     frame = galaxies(100).to_pandas()
     ids = [*map(type(last), range(99)), last]
     frame["id"] = np.array(ids, "uint64" if isinstance(last, int) else "str")
@@ -280,7 +280,7 @@ def test_a_complete_row_is_data_whatever_it_starts_with(model, tmp_path, separat
 @pytest.mark.parametrize("notes", [{3: '"a', 9: 'b"'}, {3: '"a', 4: 'b"'}, {3: '"a'}, {2: '5"', 3: '"a', 9: 'b"'}])
 @pytest.mark.parametrize("block", [300, 1 << 21])
 def test_stray_quotes_are_an_error_that_names_the_line(model, tmp_path, monkeypatch, notes, block):
-    monkeypatch.setattr("cubanz.catalog.text.BLOCK_BYTES", block)
+    monkeypatch.setattr("cubanz.io.text.BLOCK_BYTES", block)
     (tmp_path / "a.csv").write_text("\n".join(f"{line},{notes.get(at, 'note')}" for at, line in enumerate(CSV.split())))
     try:
         assert len(model.predict(tmp_path / "a.csv")) == 12 and block == 300  # the quotes fell in different blocks

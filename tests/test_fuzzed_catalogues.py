@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sky import galaxies
 
 from cubanz import CubanzError
-from cubanz.catalog.writers import write_table
+from cubanz.io.writers import write_table
 
 NOISE = st.one_of(
     st.binary(max_size=3), st.sampled_from([b"\n", b'"', b"#", b",", b" ", b"-", b"9", b"99999999", b"\r", b"|", b"'"])

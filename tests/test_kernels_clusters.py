@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from cubanz.core import kernels
-from cubanz.tiles import to_planes, to_tiles
+from cubanz.kernels.loader import kernels
+from cubanz.kernels.tiles import to_planes, to_tiles
 
 PAIRS = np.int32([[0, 1], [0, 2], [1, 2]])
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import norm
 
-from cubanz.core import kernels
-from cubanz.methods.schedule import make_trainer, randomise
-from cubanz.tiles import to_tiles
+from cubanz.kernels.loader import kernels
+from cubanz.kernels.tiles import to_tiles
+from cubanz.learning.schedule import make_trainer, randomise
 
 Z_SCALE, DELTA_Z = 0.2, 0.025
 

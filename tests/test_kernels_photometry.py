@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cubanz.core import kernels
-from cubanz.tiles import to_planes, to_tiles
+from cubanz.kernels.loader import kernels
+from cubanz.kernels.tiles import to_planes, to_tiles
 
 SIZES = [1, 2, 63, 64, 65, 127, 129, 200]
 f32 = np.float32

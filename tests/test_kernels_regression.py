@@ -3,9 +3,9 @@ import pytest
 from scipy.special import expit
 from test_kernels_networks import assert_gradient, gate
 
-from cubanz.core import kernels
-from cubanz.methods.schedule import randomise
-from cubanz.tiles import to_tiles
+from cubanz.kernels.loader import kernels
+from cubanz.kernels.tiles import to_tiles
+from cubanz.learning.schedule import randomise
 
 ACTIVATIONS = {"gate": gate, "sigmoid": expit, "bipolar": lambda x: (1 - np.exp(-1.5 * x)) / (1 + np.exp(-1.5 * x))}
 CASES = [(1, [4], "bipolar"), (63, [10, 10], "sigmoid"), (64, [33, 5], "gate"), (129, [17], "bipolar")]

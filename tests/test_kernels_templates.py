@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import nnls
 
-from cubanz.core import kernels
-from cubanz.grids import Grids, band_matrix
-from cubanz.sed.grid import normalised
+from cubanz.kernels.loader import kernels
+from cubanz.pdfs.grids import Grids, band_matrix
+from cubanz.sed.synthetic import normalised
 
 Z = np.float32(np.geomspace(1, 2, 23) - 1)
 

@@ -8,11 +8,11 @@ from sky import assert_same, galaxies
 
 import cubanz
 from cubanz import CubanzError
-from cubanz.catalog.features import read_labelled
+from cubanz.catalog.labelled import read_labelled
 from cubanz.catalog.options import ColumnOptions
-from cubanz.catalog.photometry import Spectra
-from cubanz.methods.calibration import ErrorShape
-from cubanz.pdfs import Mixtures
+from cubanz.learning.calibration import ErrorShape
+from cubanz.pdfs.base import Mixtures
+from cubanz.photometry import Spectra
 
 QUICK = {
     "published": {"delta_z": 0.03, "mu_threshold": 2, "whole_epochs": 1000, "cluster_epochs": 200},

@@ -15,8 +15,8 @@ import cubanz
 from cubanz import CuBANz, CubanzWarning
 from cubanz.catalog.options import ColumnOptions
 from cubanz.catalog.sample import read_sample
-from cubanz.methods.cells import Cells, RedshiftCounts, cell_coordinates
-from cubanz.methods.features import Bands
+from cubanz.coverage.cells import Cells, RedshiftCounts, cell_coordinates
+from cubanz.learning.inputs import Bands
 
 SAVED = Path(__file__).parent / "models"
 BINS = [0.1, 0.3, 0.5, 0.75]

@@ -11,7 +11,7 @@ import cubanz
 from cubanz.assess.metrics import Outcomes, resampled_scores
 from cubanz.assess.study import Study
 from cubanz.catalog.repeats import repeat_groups
-from cubanz.methods.splitting import split
+from cubanz.learning.splitting import split
 
 ARCSEC = 1 / 3600
 

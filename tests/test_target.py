@@ -7,7 +7,7 @@ from sky import galaxies
 
 import cubanz
 from cubanz import CuBANz, CubanzError, CubanzWarning
-from cubanz.catalog.rows import Reservoir
+from cubanz.io.rows import Reservoir
 
 QUICK = {"committee": 2, "layers": 2}
 BINS = [0.1, 0.3, 0.5, 0.75]

@@ -12,10 +12,10 @@ import cubanz
 from cubanz import CubanzError, Flag
 from cubanz.sed.curves import Curve
 from cubanz.sed.filters import load_filters
-from cubanz.sed.grid import Telescope
 from cubanz.sed.libraries import load_library
 from cubanz.sed.physics import calzetti, madau
 from cubanz.sed.priors import galaxy_kinds
+from cubanz.sed.synthetic import Telescope
 
 SDSS = speclite.filters.load_filters("sdss2010-*")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..columns import as_column
+from .._util.columns import as_column
 from ..errors import CubanzError
 from .metrics import FEWEST
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from .binned import binned_statistics, in_bins, suitable_edges, tomographic_bias
 from .metrics import FEWEST
-from .plots import GREY, Z_PHOT, Z_SPEC, draw_density, even_bins, panels, plain
+from .model_figures import GREY, Z_PHOT, Z_SPEC, draw_density, even_bins, panels, plain
 from .sky import SHELLS, SkyCheck
 from .study import Entry, SkySection, Study
 

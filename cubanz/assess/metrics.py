@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..columns import as_column, as_weights
+from .._util.columns import as_column, as_weights
+from .._util.threads import slices
 from ..errors import CubanzError
-from ..parallel import slices
-from ..pdfs import Pdfs
+from ..pdfs.base import Pdfs
 
 OUTLIER = 0.15
 GRID_POINTS = 2001

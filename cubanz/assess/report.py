@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import __version__
-from ..outputs import PathName, whole_file
+from .._util.atomic import PathName, whole_file
 from ..results import Flag
 from . import figures
 from .binned import fractions, tomographic_bias

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .._util.columns import as_column
 from ..catalog.repeats import directions
-from ..columns import as_column
 
 FALSE_ALARMS = 0.01
 FEWEST_GALAXIES, FEWEST_FIELDS, FIELDS = 200, 12, 150

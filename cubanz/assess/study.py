@@ -8,9 +8,9 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
-from ..columns import as_column
+from .._util.columns import as_column
 from ..errors import CubanzError
-from ..pdfs import Pdfs
+from ..pdfs.base import Pdfs
 from .binned import checked_edges, fractions, suitable_edges
 from .metrics import Outcomes, Scores, resampled_scores
 from .sky import SkyCheck

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 Extinction = Literal["corrected", "uncorrected"]
 
 
@@ -136,3 +138,11 @@ def first_present(choices: tuple[tuple[str, ...], ...], names: list[str]) -> lis
 def identifiers(names: list[str]) -> list[str]:
     """The id and position columns among these."""
     return first_present(IDS, names) + first_present(POSITIONS, names)
+
+
+HIGHEST_REDSHIFT = 20
+
+
+def has_redshift(z: np.ndarray) -> np.ndarray:
+    """Catalogues mark a missing redshift with -1, 9.999, 99 and the like. A star's may be just below zero."""
+    return (z > -0.02) & (z < HIGHEST_REDSHIFT) & ~((z > 9.989) & (z < 10))

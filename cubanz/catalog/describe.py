@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from ..reporting import progress
-from .conventions import IDS, POSITIONS, first_present
+from .._util.messages import progress
+from ..io.rows import Rows
+from ..io.source import chunk_rows
+from ..io.values import as_floats
+from .conventions import IDS, POSITIONS, first_present, has_redshift
 from .layout import find_redshift
+from .opening import open_catalog
 from .options import ColumnOptions
 from .reader import VALUE_KINDS, PhotometryReader
-from .rows import Rows, has_redshift, open_catalog
-from .source import chunk_rows
-from .values import as_floats
 
 
 def describe_catalog(catalog: Any, **columns: Any) -> dict[str, Any]:

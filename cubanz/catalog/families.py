@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from .._util.names import match_name
+from ..bands import wavelength
 from ..errors import CubanzError, listed
-from .bands import match_name, wavelength
+from ..io.source import Source
 from .conventions import BARE_ERRORS, CONVENTIONS, Convention
 from .options import ColumnOptions
-from .source import Source
 
 Shape = tuple[tuple[str, int], ...]  # each column's name and vector length
 NOT_A_BAND = re.compile(r"err|ivar|sig(ma)?(_|$)|flag|(^|_)(lim|limit|snr|e|true|abs|rest)(_|$)", re.IGNORECASE)

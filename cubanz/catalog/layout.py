@@ -8,39 +8,14 @@ from typing import NoReturn
 
 import numpy as np
 
+from ..bands import in_wavelength_order, match_bands
 from ..errors import CubanzError, listed
-from ..parts import require
-from .bands import in_wavelength_order, match_bands
+from ..io.source import Field, Source
+from ..photometry import Origin
 from .conventions import AB_OFFSETS, REDSHIFTS, Extinction
 from .families import Family, Member, by_position, expand, named, recognised, shape_of, with_errors
 from .options import ColumnOptions
-from .source import Field, Source
 from .units import UNIT_HELP, Unit, parse_unit
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What a model remembers of its training catalogue. Text is empty where nothing is known."""
-
-    bands: tuple[str, ...]
-    has_errors: bool
-    survey: str = ""
-    family: str = ""
-    extinction: str = ""
-    systems: tuple[str, ...] = ()
-    pattern: str = ""
-    # The column options given at training. They apply to any catalogue with the same columns.
-    given_bands: tuple[str, ...] = ()
-    given_values: tuple[str, ...] = ()
-    given_errors: tuple[str, ...] = ()
-    given_unit: str = ""
-    # What puts each of its bands on the AB system, in magnitudes. Other catalogues are converted to its system.
-    # Empty for a model that takes all photometry as read.
-    ab_offsets: tuple[float, ...] = ()
-
-    def __post_init__(self) -> None:
-        require(len(self.ab_offsets) in (0, len(self.bands)), "its AB offsets have other bands")
-        require(all(abs(offset) < 1 for offset in self.ab_offsets), "its AB offsets are out of range")
 
 
 @dataclass(frozen=True)

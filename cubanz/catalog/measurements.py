@@ -9,10 +9,10 @@ from contextlib import closing
 import numpy as np
 
 from ..errors import CubanzError
+from ..io.files import reading
+from ..io.source import Source
+from ..io.values import as_floats
 from .conventions import ESTIMATES, EXTINCTIONS, IDS, POSITIONS, REDSHIFT_WARNINGS, REDSHIFTS
-from .files import reading
-from .source import Source
-from .values import as_floats
 
 # Regular expressions, each for one whole word of a name.
 SPECTRUM = r"\w*redshift\w*|spec(tro\w*|z|obj\w*)?|z?noqso|cz|rv|vel(disp\w*|ocity)?|vdisp\w*|snmedian\w*|deltachi2"

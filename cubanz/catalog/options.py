@@ -1,16 +1,10 @@
 """What a user may say about a catalogue's columns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from .._util.names import name_list
 from ..errors import CubanzError, listed, suggestion
-
-
-def name_list(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    """Names given as a list, or as text with commas between."""
-    words = names.split(",") if isinstance(names, str) else names if names is not None else ()
-    return tuple(word for name in words if (word := str(name).strip()))
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core import kernels
+from .._util.messages import log, warn
+from .._util.names import match_name
 from ..errors import CubanzError, listed
-from ..reporting import log, warn
-from .bands import match_name
+from ..io.source import Chunk, Source, chunk_rows
+from ..io.values import as_floats
+from ..kernels.loader import kernels
+from ..photometry import MAG_PER_LOG, Origin, Photometry, fewest_bands
 from .conventions import PHOTOMETRIC_SYSTEM
-from .layout import BandColumns, Layout, Origin, find_layout
+from .layout import BandColumns, Layout, find_layout
 from .options import ColumnOptions
-from .photometry import MAG_PER_LOG, Photometry, fewest_bands
-from .source import Chunk, Source, chunk_rows
-from .values import as_floats
 
 VALUE_KINDS: tuple[str, ...] = kernels.VALUE_KINDS
 

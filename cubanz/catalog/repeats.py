@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 
 from ..errors import CubanzError
+from ..io.source import Chunk, Source
+from ..io.values import as_floats
 from .conventions import IDS, POSITIONS, first_present, identifiers
-from .source import Chunk, Source
-from .values import as_floats
 
 SAME_OBJECT = np.radians(1 / 3600)
 # Rows under one id whose redshifts differ by more than this share of 1 + z are not one galaxy.

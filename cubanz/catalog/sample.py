@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from .._util.messages import log, warn
+from .._util.names import match_name
 from ..errors import CubanzError, listed
-from ..reporting import log, warn
-from .bands import match_name
-from .conventions import REDSHIFT_WARNINGS, SPECTRAL_CLASSES
-from .layout import Origin, find_redshift
+from ..io.rows import Rows, WeightSource, class_names
+from ..io.source import Chunk, joined
+from ..io.values import as_floats
+from ..photometry import Origin, Photometry, Spectra, fewest_bands
+from .conventions import REDSHIFT_WARNINGS, SPECTRAL_CLASSES, has_redshift
+from .layout import find_redshift
+from .opening import open_catalog
 from .options import ColumnOptions
-from .photometry import Photometry, Spectra, fewest_bands
 from .reader import PhotometryReader
 from .repeats import repeat_columns, repeat_groups, sky_directions
-from .rows import Rows, WeightSource, class_names, has_redshift, open_catalog
-from .source import Chunk, joined
-from .values import as_floats
 
 LOWEST_GALAXY = 0.002
 STARS = ("star",)
@@ -113,7 +114,7 @@ def _other_classes(names: np.ndarray, column: str, where: str | None) -> dict[st
     stars, quasars = np.isin(names, STARS), np.isin(names, QUASARS)
     selected = False
     if where:
-        from .where import column_names  # it imports pyarrow, which is slow
+        from ..io.where import column_names  # it imports pyarrow, which is slow
 
         selected = column.lower() in map(str.lower, column_names(where))
     if selected or (stars | quasars | (names == "")).all():

@@ -5,9 +5,9 @@ import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 
+from ..bands import VEGA_TO_AB
 from ..errors import CubanzError, listed
-from .bands import VEGA_TO_AB
-from .photometry import AB_ZERO_POINT
+from ..photometry import AB_ZERO_POINT
 
 MAGGY = 10 ** (0.4 * AB_ZERO_POINT)  # in nJy
 SDSS_SOFTENING = {"u": 1.4e-10, "g": 0.9e-10, "r": 1.2e-10, "i": 1.8e-10, "z": 7.4e-10}  # in maggies

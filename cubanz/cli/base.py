@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from .. import __version__
+from .._util.messages import out_of_memory, to_standard_error, verbose
 from ..errors import CubanzError, CubanzWarning
-from ..reporting import out_of_memory, to_standard_error, verbose
 from .streams import Stream
 
 Command = Callable[..., None]

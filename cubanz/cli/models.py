@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from .._util.atomic import check_outputs
+from .._util.messages import log
 from ..errors import CubanzError, listed
 from ..methods.registry import METHODS, create
-from ..outputs import check_outputs
-from ..reporting import log
 from .base import column_options, cubanz, pairs, seed_option, set_option, threads_option, weights_option
 from .printing import show
 
@@ -34,7 +34,7 @@ from .printing import show
 @column_options
 def train(catalog: str, output: str, method: str, settings: tuple[str, ...], seed: int, **options: Any) -> None:
     """Train a model on galaxies with spectra, and print its held-out scores."""
-    from ..catalog.files import split_part
+    from ..io.files import split_part
 
     model = create(method, seed, **pairs(settings))
     picture = options["target"] and f"{output.removesuffix('.cubanz')}_coverage.png"
@@ -52,7 +52,7 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
         show({"Scores on held-out galaxies": model.held_out})
     log.info("Wrote %s.", output)
     if target := model.info().get("target"):
-        from ..assess.plots import save_figure
+        from ..assess.model_figures import save_figure
 
         show({"On the target": target})
         save_figure(model.target_figure(), picture)
@@ -78,7 +78,7 @@ def predict(model: str, catalog: tuple[str, ...], output: str, **options: Any) -
     A folder or a glob gives a folder of results. Run again, it does only what is missing.
     """
     from ..methods.estimator import load
-    from ..runs import predict_files
+    from ..workflows.predict import predict_files
 
     trained = load(model)
     run = predict_files(trained, catalog, output, protected=[model], **options)
@@ -96,7 +96,7 @@ def predict(model: str, catalog: tuple[str, ...], output: str, **options: Any) -
 @threads_option
 def classic(names: str, settings: tuple[str, ...], seed: int, threads: int | None) -> None:
     """Run `published` on the files of the original CuBANz program."""
-    from ..classic import run_classic
+    from ..workflows.classic import run_classic
 
     checked = asdict(create("published", seed, **pairs(settings)).settings)
     show({"Scores on the test set": run_classic(names, threads, seed=seed, **checked)})

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..catalog.masks import MASK
-from ..catalog.options import ColumnOptions, name_list
-from ..catalog.source import MemorySource
+from .._util.names import name_list
+from ..catalog.options import ColumnOptions
 from ..errors import CubanzError
+from ..io.masks import MASK
+from ..io.source import MemorySource
 from ..methods.estimator import Estimator
 from ..methods.prediction import Prediction
-from ..runs import Job, Outcome
+from ..workflows.predict import Job, Outcome
 
 ROW = "cubanz_row"
 

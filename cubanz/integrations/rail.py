@@ -10,10 +10,10 @@ from rail.estimation.estimator import CatEstimator
 from rail.estimation.informer import CatInformer
 
 from ..errors import CubanzError
-from ..grids import Grids
 from ..methods.estimator import load
 from ..methods.registry import create
-from ..pdfs import Mixtures, Pdfs
+from ..pdfs.base import Mixtures, Pdfs
+from ..pdfs.grids import Grids
 
 SHARED = {
     "bands": Param(list, [], msg="Magnitude columns, in order of wavelength. By default they are found by name."),

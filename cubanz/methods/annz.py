@@ -7,19 +7,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..catalog.photometry import Photometry
-from ..catalog.source import Chunk
-from ..core import kernels
+from .._util.messages import progress
+from .._util.model_checks import require, require_array
+from .._util.settings import setting
 from ..errors import CubanzError
-from ..parts import require, require_array
-from ..pdfs import Mixtures
-from ..reporting import progress
-from .calibration import ErrorShape
-from .features import MAGNITUDES, Inputs
-from .magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
-from .redshift import Lesson, TrainedEstimator
-from .schedule import randomise
-from .settings import setting
+from ..io.source import Chunk
+from ..kernels.loader import kernels
+from ..learning.calibration import ErrorShape
+from ..learning.data import Lesson
+from ..learning.inputs import MAGNITUDES, Inputs
+from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
+from ..learning.schedule import randomise
+from ..pdfs.base import Mixtures
+from ..photometry import Photometry
+from .redshift import TrainedEstimator
 
 PATIENCE = 200  # iterations without a gain on the validation set
 LEAST_GAIN = 5e-4

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from astropy.table import Row, Table
 
+from .._util.messages import warn
+from .._util.threads import Pool
 from ..assess.metrics import FEWEST, effective_size
-from ..catalog.photometry import Photometry
-from ..parallel import Pool
-from ..pdfs import Pdfs
-from ..reporting import warn
-from .cells import cell_coordinates
-from .features import Bands
+from ..coverage.cells import cell_coordinates
+from ..coverage.target import Reference, density_ratio
+from ..learning.inputs import Bands
+from ..pdfs.base import Pdfs
+from ..photometry import Photometry
 from .redshift import RedshiftEstimator
-from .target import Reference, density_ratio
 
 
 def _variances(pdfs: Pdfs) -> np.ndarray:

@@ -6,18 +6,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..catalog.photometry import Photometry
-from ..catalog.source import Chunk
-from ..core import kernels
-from ..parts import require, require_array
-from ..pdfs import Mixtures
+from .._util.model_checks import require, require_array
+from .._util.settings import setting
+from ..io.source import Chunk
+from ..kernels.loader import kernels
+from ..learning.calibration import widening
+from ..learning.clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
+from ..learning.committee import School
+from ..learning.data import Lesson
+from ..learning.inputs import MAGNITUDES, MASKS, Inputs
+from ..pdfs.base import Mixtures
+from ..photometry import Photometry
 from ..results import DESCRIPTIONS
-from .calibration import widening
-from .clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
-from .committee import School
-from .features import MAGNITUDES, MASKS, Inputs
-from .redshift import Lesson, TrainedEstimator
-from .settings import setting
+from .redshift import TrainedEstimator
 
 SOFT_LIMIT = 5
 WAVE_TURNS = 0.25

@@ -15,17 +15,17 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Protocol, Self
 import numpy as np
 
 from .. import __version__
+from .._util.atomic import PathName, whole_file
+from .._util.model_checks import InconsistentModelError, require
+from .._util.settings import parse_settings
 from ..catalog.options import ColumnOptions
-from ..catalog.rows import PIECE_ROWS
-from ..catalog.source import Chunk, Source
 from ..errors import CubanzError
-from ..outputs import PathName, whole_file
-from ..parts import InconsistentModelError, require
-from ..pdfs import Pdfs
+from ..io.rows import PIECE_ROWS
+from ..io.source import Chunk, Source
+from ..pdfs.base import Pdfs
 from ..results import Flag
 from .modelfile import DAMAGE, SIZE_LIMIT, ModelFile, to_bytes
 from .registry import method_class
-from .settings import parse_settings
 
 if TYPE_CHECKING:
     from astropy.table import Table

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._util.atomic import PathName, check_outputs
+from .._util.messages import log, progress, warn
+from .._util.names import name_list
+from .._util.threads import Pool, thread_count
 from ..catalog.conventions import identifiers
-from ..catalog.options import ColumnOptions, name_list
-from ..catalog.rows import Reservoir, Rows
-from ..catalog.source import Chunk, Field, Source, chunk_rows, joined
-from ..catalog.values import as_text
-from ..catalog.writers import as_table, check_pdf_name, pdf_writer, table_writer, writer_for
+from ..catalog.options import ColumnOptions
+from ..coverage.zero_points import FEWEST_ROWS, SAMPLED_ROWS
 from ..errors import CubanzError
-from ..outputs import PathName, check_outputs
-from ..parallel import Pool, thread_count
-from ..pdfs import Pdfs
-from ..reporting import log, progress, warn
+from ..io.rows import Reservoir, Rows
+from ..io.source import Chunk, Field, Source, chunk_rows, joined
+from ..io.values import as_text
+from ..io.writers import as_table, check_pdf_name, pdf_writer, table_writer, writer_for
+from ..pdfs.base import Pdfs
 from ..results import FLAG_MEANINGS, Flag
 from .estimator import Estimator
-from .zero_points import FEWEST_ROWS, SAMPLED_ROWS
 
 if TYPE_CHECKING:
     from astropy.table import Table

@@ -7,22 +7,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..catalog.photometry import Photometry, Spectra
-from ..catalog.source import Chunk
-from ..core import kernels
-from ..parallel import slices
-from ..parts import require, require_array
-from ..pdfs import Mixtures
-from ..reporting import progress
+from .._util.messages import progress
+from .._util.model_checks import require, require_array
+from .._util.settings import setting
+from .._util.threads import slices
+from ..io.source import Chunk
+from ..kernels.loader import kernels
+from ..kernels.tiles import BLOCK, to_planes
+from ..learning.calibration import ErrorShape
+from ..learning.clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
+from ..learning.data import Lesson
+from ..learning.inputs import MAGNITUDES, Inputs
+from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
+from ..learning.schedule import randomise
+from ..pdfs.base import Mixtures
+from ..photometry import Photometry, Spectra
 from ..results import DESCRIPTIONS
-from ..tiles import BLOCK, to_planes
-from .calibration import ErrorShape
-from .clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
-from .features import MAGNITUDES, Inputs
-from .magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
-from .redshift import Lesson, TrainedEstimator
-from .schedule import randomise
-from .settings import setting
+from .redshift import TrainedEstimator
 
 FIRST_SLOPE, LAST_SLOPE = 1.5, 0.75
 STAGE_EPOCHS = 50  # λ falls, and progress is judged, after each stage

@@ -2,53 +2,41 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from .._util.messages import warn
+from .._util.model_checks import require
+from .._util.threads import Pool, slices
 from ..assess.metrics import Outcomes, Scores
-from ..catalog.layout import Origin
+from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
-from ..catalog.photometry import Photometry, Spectra
 from ..catalog.reader import PhotometryReader
-from ..catalog.rows import open_catalog
 from ..catalog.sample import Sample, read_sample
-from ..catalog.source import Chunk
-from ..core import kernels
+from ..coverage.cells import Cells, RedshiftCounts
+from ..coverage.fingerprint import Fingerprint
+from ..coverage.region import Coverage
+from ..coverage.target import Reference, Target, density_ratio, quantity_names, read_target, uncovered
+from ..coverage.zero_points import ZeroPoints
 from ..errors import CubanzError, listed
-from ..parallel import Pool, slices
-from ..parts import require
-from ..pdfs import Pdfs
-from ..reporting import warn
+from ..io.source import Chunk
+from ..kernels.loader import kernels
+from ..learning.data import Lesson
+from ..learning.inputs import SAMPLE_ROWS, Bands
+from ..learning.splitting import held_out_count, hold_out
+from ..pdfs.base import Pdfs
+from ..photometry import Origin, Photometry, Spectra
 from ..results import DESCRIPTIONS, Flag, flag_bits, result_columns
-from .cells import Cells, RedshiftCounts
-from .coverage import Coverage
 from .estimator import Estimator
-from .features import SAMPLE_ROWS, Bands
-from .fingerprint import Fingerprint
 from .prediction import Prediction
-from .splitting import held_out_count, hold_out
-from .target import Reference, Target, density_ratio, quantity_names, read_target, uncovered
-from .zero_points import ZeroPoints
 
 if TYPE_CHECKING:
     from astropy.table import Table
     from matplotlib.figure import Figure
 
 FEWEST_SPECTRA, FEW_SPECTRA = 20, 200
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """What a method learns from. It may choose settings on `held_out`, but must not fit to it."""
-
-    training: Spectra
-    held_out: Spectra
-    calibration: Spectra  # the same galaxies, weighted to be like the target if there is one
-    bands: Bands
-    rng: np.random.Generator
-    pool: Pool
 
 
 class RedshiftEstimator(Estimator):
@@ -159,7 +147,7 @@ class RedshiftEstimator(Estimator):
 
     def target_figure(self) -> "Figure":
         """Where the target's galaxies lie in each magnitude and colour, and which the spectra do not cover."""
-        from ..assess.plots import coverage_figure
+        from ..assess.model_figures import coverage_figure
 
         if (target := self.learnt.parts["target"]) is None:
             raise CubanzError("This model has no target to draw. Train it on spectra with --target.")

@@ -36,7 +36,7 @@ def create(method: str | None = None, seed: int | None = None, /, **settings: An
 
     `method` and `seed` may come as keywords instead. Given both ways, the keyword is refused as an unknown setting.
     """
-    from .settings import parse_settings
+    from .._util.settings import parse_settings
 
     kind = method_class(settings.pop("method", "") if method is None else method)
     seed = settings.pop("seed", 0) if seed is None else seed

@@ -6,19 +6,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._util.model_checks import require, require_array
+from .._util.names import name_list
+from .._util.settings import setting
+from .._util.threads import Pool, slices
 from ..assess.metrics import Scores, class_scores
-from ..catalog.features import FeatureReader, read_labelled
-from ..catalog.options import ColumnOptions, name_list
-from ..catalog.source import Chunk
-from ..core import kernels
+from ..catalog.labelled import FeatureReader, read_labelled
+from ..catalog.options import ColumnOptions
 from ..errors import CubanzError, listed
-from ..parallel import Pool, slices
-from ..parts import require, require_array
+from ..io.source import Chunk
+from ..kernels.loader import kernels
+from ..learning.classifier import Classifier, Examples
+from ..learning.splitting import held_out_count, split
 from ..results import Flag, flag_bits
-from .classifier import Classifier, Examples
 from .estimator import Estimator
-from .settings import setting
-from .splitting import held_out_count, split
 
 FEWEST_OF_A_CLASS = 10
 

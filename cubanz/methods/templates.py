@@ -5,32 +5,33 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..catalog.bands import match_name
-from ..catalog.photometry import MAG_PER_LOG, Photometry
-from ..catalog.rows import PIECE_ROWS
+from .._util.atomic import PathName
+from .._util.messages import log, warn
+from .._util.model_checks import require
+from .._util.names import match_name
+from .._util.settings import setting
+from .._util.threads import Pool
 from ..catalog.sample import Sample
-from ..core import kernels
+from ..coverage.target import read_target
 from ..errors import CubanzError, listed
-from ..outputs import PathName
-from ..parallel import Pool
-from ..parts import require
-from ..reporting import log, warn
+from ..io.rows import PIECE_ROWS
+from ..kernels.loader import kernels
+from ..kernels.tiles import BLOCK
+from ..learning.data import Lesson
+from ..learning.inputs import ASSUMED_ERROR, SAMPLE_ROWS, typical_noise
+from ..learning.splitting import held_out_count
+from ..photometry import MAG_PER_LOG, Photometry
 from ..results import DESCRIPTIONS, Flag
 from ..sed import priors
 from ..sed.curves import Curve
 from ..sed.filters import implied_filters, load_filters, mean_wavelength, survey_of
-from ..sed.grid import Telescope, Templates, highest_covered, normalised
 from ..sed.libraries import load_library
 from ..sed.physics import template_error
 from ..sed.redshift_range import highest_redshift
-from ..tiles import BLOCK
-from .features import ASSUMED_ERROR, SAMPLE_ROWS, typical_noise
-from .fitting import EXTRA_COLUMNS, NODE_LIMIT, Fit, Noise, reference_magnitudes
-from .redshift import FEWEST_SPECTRA, Lesson, RedshiftEstimator
-from .settings import setting
-from .splitting import held_out_count
-from .target import read_target
-from .tuning import Tutor, consistent_prior
+from ..sed.synthetic import Telescope, Templates, highest_covered, normalised
+from ..templatefit.model import EXTRA_COLUMNS, NODE_LIMIT, Fit, Noise, reference_magnitudes
+from ..templatefit.tuning import Tutor, consistent_prior
+from .redshift import FEWEST_SPECTRA, RedshiftEstimator
 
 GRID_LIMIT = 50_000_000  # redshifts × templates × bands
 TEMPLATE_LIMIT = 20_000

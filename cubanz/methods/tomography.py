@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
+from .._util.messages import log, progress, warn
+from .._util.threads import Pool
 from ..assess.binned import checked_edges
 from ..catalog.options import ColumnOptions
-from ..catalog.photometry import Photometry
-from ..catalog.rows import Reservoir, Rows, WeightSource
 from ..catalog.sample import read_sample
-from ..catalog.source import Chunk, chunk_rows
+from ..coverage.target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, Reference, options_for_another
 from ..errors import CubanzError
-from ..parallel import Pool
-from ..reporting import log, progress, warn
+from ..io.rows import Reservoir, Rows, WeightSource
+from ..io.source import Chunk, chunk_rows
+from ..photometry import Photometry
 from ..results import Flag
 from .bin_checks import BinCheck
 from .redshift import FEWEST_SPECTRA, RedshiftEstimator
-from .target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, Reference, options_for_another
 
 CELLS = 100
 SUMS = 6  # before the cells, in a row of sums

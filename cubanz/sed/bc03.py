@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..catalog.files import reading
 from ..errors import CubanzError
+from ..io.files import reading
 from .curves import Curve
 
 GRID_FILE = "models/grids/bc03_miles_stellar_grids.fits"

@@ -39,8 +39,8 @@ class Curve:
     @classmethod
     def read(cls, path: Path, to_angstrom: float = 1, age: float = 0) -> Self:
         """The first two columns of a text file."""
-        from ..catalog.files import open_source
-        from ..catalog.values import as_floats
+        from ..io.files import open_source
+        from ..io.values import as_floats
 
         source = open_source(path)
         if len(source.names) < 2:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..catalog.bands import match_bands
-from ..catalog.layout import Origin
-from ..catalog.options import name_list
+from .._util.names import name_list
+from ..bands import match_bands
 from ..errors import CubanzError, listed, suggestion
+from ..photometry import Origin
 from .curves import Curve
 
 # Short name: (speclite's set, the survey whose photometry that is)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..catalog.files import reading
 from ..errors import CubanzError, listed
+from ..io.files import reading
 from .curves import Curve, read_text
 
 BUNDLED = ("cww", "cwwsb4", "poggianti", "lrg", "kcorrect")

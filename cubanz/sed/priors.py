@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from .._util.model_checks import require, require_array
 from ..errors import CubanzError
-from ..parts import require, require_array
 from .curves import Curve
-from .grid import between
 from .physics import dimming
+from .synthetic import between
 
 TABLE_LIMIT = 60_000_000
 MAGNITUDE_BINS = 121  # of Benítez's prior, which has the most: 20 to 32 in tenths

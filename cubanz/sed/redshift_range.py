@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..catalog.photometry import AB_ZERO_POINT, Photometry
+from ..photometry import AB_ZERO_POINT, Photometry
 from .physics import LYMAN_LINES, dimming
 
 HIGHEST_KNOWN = 15.0  # no spectrum has confirmed a galaxy beyond it

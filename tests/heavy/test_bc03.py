@@ -1,8 +1,8 @@
 import numpy as np
 
 from cubanz.sed.filters import load_filters
-from cubanz.sed.grid import Telescope
 from cubanz.sed.libraries import load_library
+from cubanz.sed.synthetic import Telescope
 
 
 def test_our_histories_have_the_colours_of_the_reference_grid(data, monkeypatch):

@@ -1,0 +1,1 @@
+"""Helpers that know no astronomy: whole files, threads, messages, settings and checks."""

@@ -1,0 +1,117 @@
+"""Figures of one set of redshifts. Each function returns a matplotlib Figure, and pyplot is never touched."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from .._util.atomic import PathName, whole_file
+from .._util.columns import as_column
+from ..pdfs.base import Pdfs
+
+Z_SPEC, Z_PHOT = r"$z_\mathrm{spec}$", r"$z_\mathrm{phot}$"
+GREY = "0.65"
+
+
+def plain(text: str) -> str:
+    """A user's text, which matplotlib must not take for mathematics."""
+    return text.replace("$", r"\$")
+
+
+def even_bins(low: float, high: float, most: int) -> np.ndarray:
+    """Edges that put the same number of a template grid's redshifts, which are 0.01 apart, in every bin."""
+    step = 0.01 * np.ceil(max(high - low, 0.01) / most / 0.01)
+    return step * np.arange(np.floor(low / step), np.ceil(high / step) + 2) - 0.005
+
+
+def panels(count: int, across: int = 3, size: tuple[float, float] = (4.2, 3.6)) -> tuple[Figure, list[Axes]]:
+    across = min(across, count)
+    down = -(-count // across)
+    figure = Figure((size[0] * across, size[1] * down), layout="constrained")
+    return figure, [figure.add_subplot(down, across, at + 1) for at in range(count)]
+
+
+def save_figure(figure: Figure, path: PathName) -> None:
+    with whole_file(path) as draft:
+        figure.savefig(draft, format="png", dpi=130)
+
+
+def draw_density(axes: Axes, z_true: np.ndarray, z_phot: np.ndarray) -> None:
+    """z_phot against z_spec, with the line of equality."""
+    top = 1.08 * max(float(np.percentile(z_true, 99.9)), 0.05)
+    edges = even_bins(0, top, int(np.clip(1.5 * len(z_true) ** 0.5, 20, 100)))
+    top = edges[-1]
+    counts = np.histogram2d(z_true, np.nan_to_num(np.clip(z_phot, 0, top), nan=-1), [edges, edges])[0].T
+    image = axes.pcolormesh(edges, edges, counts, norm=LogNorm(1, max(counts.max(), 2)), rasterized=True)
+    axes.plot([0, top], [0, top], color="crimson", linewidth=0.8)
+    axes.set(xlabel=Z_SPEC, ylabel=Z_PHOT, xlim=(0, top), ylim=(0, top))
+    axes.figure.colorbar(image, ax=axes, label="galaxies", format="%g").minorticks_off()
+
+
+def overview_figure(z_true: ArrayLike, z_phot: ArrayLike, pdfs: Pdfs) -> Figure:
+    """z_phot against z_spec, the PIT histogram, and a few p(z) spread over the range of redshift."""
+    truth = as_column(z_true, "z_true", len(pdfs))
+    estimate = as_column(z_phot, "z_phot", len(pdfs))
+    figure, (density, pit, examples) = panels(3, size=(4.6, 3.9))
+    draw_density(density, truth, estimate)
+    density.set_title(f"{len(truth):,} galaxies")
+
+    pit.hist(pdfs.pit(truth), bins=20, range=(0, 1), density=True, color="lightsteelblue", edgecolor="white")
+    pit.axhline(1, color="crimson", linewidth=0.8)
+    pit.set(
+        xlabel=f"PIT: the probability below {Z_SPEC}", ylabel="density", xlim=(0, 1), title="Flat if p(z) is honest"
+    )
+
+    low, high = np.nanpercentile(estimate, [3, 99])
+    chosen = [int(np.nanargmin(np.abs(estimate - z))) for z in np.linspace(low, high, 4)]
+    grid = np.linspace(*density.get_xlim(), 600)
+    for at, (row, curve) in enumerate(zip(chosen, pdfs[chosen].pdf(grid), strict=True)):
+        examples.plot(grid, curve, color=f"C{at}")
+        examples.axvline(truth[row], color=f"C{at}", linestyle=":")
+    examples.set(
+        xlabel="z", ylabel="p(z)", xlim=grid[[0, -1]], ylim=(0, None), title=f"Four p(z), with {Z_SPEC} dotted"
+    )
+    return figure
+
+
+def coverage_figure(names: Sequence[str], edges: np.ndarray, counts: np.ndarray) -> Figure:
+    """counts[kind, quantity, bin] is of the spectra, the target, and the part of the target that they do not cover."""
+    figure, grid = panels(len(names), 4, (3.1, 2.3))
+    for axes, name, bins, (spectra, target, outside) in zip(grid, names, edges, counts.swapaxes(0, 1), strict=True):
+        axes.stairs(target / target.sum(), bins, fill=True, color="0.82", label="target")
+        axes.stairs(outside / target.sum(), bins, fill=True, color="#D55E00", label="target, not covered")
+        axes.stairs(spectra / spectra.sum(), bins, color="#0072B2", linewidth=1.5, label="spectra")
+        axes.set(xlabel=f"{plain(name)} (mag)", ylabel="share", yscale="log", ylim=(0.5 / target.sum(), 1))
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def tomography_figure(table: Any) -> Figure:
+    """The n(z) in each row of what `nz` gives."""
+    figure, grid = panels(len(table), 2, (5.2, 3.0))
+    for axes, row in zip(grid, table, strict=True):
+        z, merged = np.asarray(row["z"]), 2 if row["effective_spectra"] > 200 else 4
+        edges = np.linspace(0, z[0] + z[-1], len(z) // merged + 1)
+        heights = np.reshape(row["nz_spectra"], (-1, merged)).mean(axis=1)
+        errors = np.linalg.norm(np.reshape(row["nz_spectra_err"], (-1, merged)), axis=1) / merged
+        means = [
+            f"mean {row[name]:.3f}" + (f" ± {row[name + '_err']:.3f}" if np.isfinite(row[name + "_err"]) else "")
+            if np.isfinite(row[name])
+            else "too few"
+            for name in ("mean_z", "mean_z_spectra")
+        ]
+        axes.axvspan(row["z_low"], row["z_high"], color="0.93")
+        axes.plot(z, row["nz"], color="#0072B2", label=f"stacked p(z): {means[0]}")
+        axes.stairs(np.nan_to_num(heights), edges, color="#D55E00", label=f"spectra: {means[1]}")
+        axes.vlines((edges[1:] + edges[:-1]) / 2, heights - errors, heights + errors, color="#D55E00", linewidth=0.8)
+        title = (
+            f"{row['z_low']:g} ≤ {Z_PHOT} < {row['z_high']:g}: {row['galaxies']:,} galaxies"
+            + "; they disagree" * bool(row["disagree"])
+        )
+        axes.set(xlabel="z", ylabel="n(z)", title=title, xlim=edges[[0, -1]], ylim=(0, 1.35 * axes.get_ylim()[1]))
+        axes.legend(frameon=False, fontsize="small", loc="upper right")
+    return figure

@@ -1,0 +1,1 @@
+"""Files to named columns, and back. Nothing here knows any astronomy."""

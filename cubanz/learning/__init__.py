@@ -1,0 +1,1 @@
+"""Trains networks: arrays in, arrays out."""

@@ -1,0 +1,158 @@
+"""A committee that tells two classes apart, from any numeric features. NaN is a missing value."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from .._util.messages import progress
+from .._util.model_checks import require, require_array
+from .._util.threads import Pool
+from ..kernels.loader import kernels
+from ..kernels.tiles import to_tiles
+from .inputs import SAMPLE_ROWS, Inputs
+from .magnitudes import regressor
+from .schedule import Deck, Plan, randomise, train_committee
+
+SOFT_LIMIT = 4
+DROP_RATE = 0.05
+SUREST = 1e-5  # no probability is nearer than this to 0 or 1
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`planes` has a row for each feature. `labels` are 0 or 1."""
+
+    planes: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(self.planes[:, rows], self.labels[rows], self.weights[rows])
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.clip(0.5 + 0.5 * np.tanh(logits / 2), SUREST, 1 - SUREST)
+
+
+def _spread(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's median, and half the range of its central 68%."""
+    known = [plane[~np.isnan(plane)] for plane in planes]
+    low, centre, high = np.array(
+        [np.percentile(values, [16, 50, 84]) if len(values) else [0, 0, 0] for values in known]
+    ).T
+    fallback = [float(np.ptp(values)) / 2 or 1 if len(values) else 1 for values in known]
+    return centre, np.where(high - low > 1e-20, (high - low) / 2, fallback)
+
+
+def _close_pairs(planes: np.ndarray) -> list[tuple[int, int]]:
+    """Features that vary less in their difference than alone, as two magnitudes do. Each takes its closest three."""
+    planes, pairs = planes[:, :2000], set()
+    scale = _spread(planes)[1]
+    for a, plane in enumerate(planes):
+        closeness = _spread(plane - planes)[1] / np.minimum(scale, scale[a])
+        closeness[a] = np.inf
+        pairs |= {
+            (min(a, b), max(a, b)) for b in np.argsort(closeness, kind="stable")[:3].tolist() if closeness[b] < 0.8
+        }
+    return sorted(pairs)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Its inputs are each feature, its asinh (for long tails), whether it is missing, and close pairs' differences."""
+
+    softening: np.ndarray
+    inputs: Inputs
+    hidden: tuple[int, ...]
+    weights: np.ndarray  # a row for each member
+    shares: np.ndarray
+    sharpness: float  # multiplies each logit
+
+    def __post_init__(self) -> None:
+        require_array("softening", self.softening, np.float32, None)
+        require_array("the committee", self.weights, np.float32, None, None)
+        require_array("the committee's shares", self.shares, np.float32, len(self.weights))
+        self.inputs.require_within(3 * len(self.softening))
+        require(
+            (self.softening > 0).all() and self.hidden and self._members and self.sharpness > 0,
+            "the committee is unsound",
+        )
+
+    @cached_property
+    def _members(self) -> list[Any]:
+        return [regressor((len(self.inputs), *self.hidden), "gate", row) for row in self.weights]
+
+    def logits(self, planes: np.ndarray) -> np.ndarray:
+        examples = kernels.Examples(_scaled(self.inputs, planes, self.softening))
+        return np.array([member.outputs(examples, planes.shape[1]) for member in self._members])
+
+    def probabilities(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The committee's probability of class 1, and the standard deviation of its members'."""
+        votes = _sigmoid(self.sharpness * self.logits(planes))
+        mean: Any = sum(share * vote for share, vote in zip(self.shares, votes, strict=True))
+        return mean, np.sqrt(sum(share * (vote - mean) ** 2 for share, vote in zip(self.shares, votes, strict=True)))
+
+    @classmethod
+    def fit(
+        cls,
+        training: Examples,
+        held_out: Examples,
+        hidden: tuple[int, ...],
+        size: int,
+        rng: np.random.Generator,
+        pool: Pool,
+        most_rounds: int | None = None,
+        pairs: list[tuple[int, int]] | None = None,
+    ) -> Self:
+        sample = training.planes[:, :SAMPLE_ROWS]
+        softening = np.array(
+            [np.percentile(v, 10) if len(v := np.abs(p[np.abs(p) > 1e-20])) else 1 for p in sample], np.float32
+        )
+        count, pairs = len(sample), _close_pairs(sample) if pairs is None else pairs
+        derived = np.vstack([_derived(sample, softening)[: 2 * count], *(sample[a] - sample[b] for a, b in pairs)])
+        inputs = Inputs.scaled([(k, -1) for k in range(2 * count)] + pairs, *_spread(derived), SOFT_LIMIT)
+        inputs += Inputs.scaled([(2 * count + k, -1) for k in range(count)])
+        sizes, plan, (own_rng,) = (len(inputs), *hidden), Plan.of(len(training.labels)), rng.spawn(1)
+        plan = replace(plan, rounds=min(plan.rounds, most_rounds or plan.rounds))
+        deck, tests = Deck(len(training.labels), own_rng), kernels.Examples(_scaled(inputs, held_out.planes, softening))
+
+        def next_round() -> Any:
+            dealt = training.take(deck.deal(plan.rows))
+            losing = np.flatnonzero(own_rng.random(plan.rows) < DROP_RATE)
+            dealt.planes[own_rng.integers(count, size=len(losing)), losing] = np.nan
+            return kernels.Examples(
+                _scaled(inputs, dealt.planes, softening), None, to_tiles(dealt.labels), to_tiles(dealt.weights)
+            )
+
+        def likelihood(weights: np.ndarray) -> np.ndarray:
+            return _sigmoid(signs * regressor(sizes, "gate", weights).outputs(tests, len(signs)))
+
+        signs, members = 2 * held_out.labels - 1, [regressor(sizes, "gate", logistic=True) for _ in range(size)]
+        for member in members:
+            randomise(member, rng)
+        with progress("Training the classifier", None, "rounds") as advance:
+            schooling = train_committee(members, next_round, likelihood, held_out.weights, plan, rng, pool, advance)
+        shares = np.repeat([1 - schooling.averages_share, schooling.averages_share], size) / size
+        weights = np.array([member.weights for member in members] + schooling.averages)
+        return cls(softening, inputs, hidden, weights, shares.astype(np.float32), 1.0).calibrated(held_out)
+
+    def calibrated(self, held_out: Examples) -> Self:
+        """With the sharpness that held-out objects favour. Few mistakes among them tell little, so it stays near 1."""
+        logits, choices = (2 * held_out.labels - 1) * self.logits(held_out.planes), np.linspace(-0.7, 0.7, 29)
+        fits = [
+            (held_out.weights * np.log((self.shares[:, None] * _sigmoid(np.exp(c) * logits)).sum(0))).sum()
+            for c in choices
+        ]
+        return replace(self, sharpness=float(np.exp(choices[np.argmax(fits - 0.5 * (choices / 0.15) ** 2)])))
+
+
+def _derived(planes: np.ndarray, softening: np.ndarray) -> np.ndarray:
+    return np.vstack([planes, np.arcsinh(planes / softening[:, None]), np.isnan(planes)])
+
+
+def _scaled(inputs: Inputs, planes: np.ndarray, softening: np.ndarray) -> np.ndarray:
+    scaled = inputs(to_tiles(_derived(planes, softening)))
+    scaled[np.isnan(scaled)] = 0
+    return scaled

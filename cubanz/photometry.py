@@ -1,0 +1,114 @@
+"""What every redshift method takes in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ._util.model_checks import require
+
+AB_ZERO_POINT = 31.4  # the AB magnitude of 1 nJy
+MAG_PER_LOG = 2.5 / np.log(10)
+
+
+def fewest_bands(bands: int) -> int:
+    """How many of a model's bands a galaxy needs for an estimate."""
+    return 3 if bands > 3 else 2
+
+
+@dataclass(frozen=True)
+class Photometry:
+    """Fluxes and their errors in nJy: contiguous float32 arrays of shape (bands, galaxies), in wavelength order.
+
+    A flux of NaN is unobserved, and a flux of zero or less is undetected. An error of NaN is unknown.
+    """
+
+    bands: tuple[str, ...]
+    flux: np.ndarray
+    error: np.ndarray
+    has_errors: bool
+
+    def __len__(self) -> int:
+        return self.flux.shape[1]
+
+    def take(self, rows: np.ndarray | slice) -> "Photometry":
+        """A copy of some galaxies, given by index, mask or slice."""
+        flux, error = (np.array(planes[:, rows], order="C") for planes in (self.flux, self.error))
+        return replace(self, flux=flux, error=error)
+
+    def take_bands(self, keep: np.ndarray) -> "Photometry":
+        """The bands that a mask selects."""
+        bands = tuple(band for band, kept in zip(self.bands, keep, strict=True) if kept)
+        return replace(self, bands=bands, flux=self.flux[keep], error=self.error[keep])
+
+    def observed(self) -> np.ndarray:
+        """How many bands each galaxy has."""
+        return (self.flux == self.flux).sum(axis=0, dtype=np.int16)
+
+    def measurable(self) -> np.ndarray:
+        """Which galaxies have enough bands for an estimate, and a detection."""
+        return (self.observed() >= fewest_bands(len(self.bands))) & (self.flux > 0).any(axis=0)
+
+    def magnitudes(self) -> np.ndarray:
+        """AB magnitudes, with NaN where a band is unobserved or undetected."""
+        return AB_ZERO_POINT - 2.5 * np.log10(np.where(self.flux > 0, self.flux, np.nan))
+
+    @staticmethod
+    def join(parts: Sequence["Photometry"]) -> "Photometry":
+        flux, error = np.hstack([part.flux for part in parts]), np.hstack([part.error for part in parts])
+        return replace(parts[0], flux=flux, error=error)
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """Galaxies whose redshifts are known. The weights are positive.
+
+    Rows with the same label in `groups` are measurements of one galaxy. None means that each row is its own.
+    """
+
+    photometry: Photometry
+    z: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def take(self, rows: np.ndarray | slice) -> "Spectra":
+        groups = None if self.groups is None else self.groups[rows]
+        return Spectra(self.photometry.take(rows), self.z[rows], self.weights[rows], groups)
+
+    @property
+    def galaxy_numbers(self) -> np.ndarray:
+        """Each row's galaxy, numbered from 0."""
+        return np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
+
+    @property
+    def galaxy_weights(self) -> np.ndarray:
+        """The summed weight of each galaxy's rows."""
+        return np.bincount(self.galaxy_numbers, self.weights)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a model remembers of its training catalogue. Text is empty where nothing is known."""
+
+    bands: tuple[str, ...]
+    has_errors: bool
+    survey: str = ""
+    family: str = ""
+    extinction: str = ""
+    systems: tuple[str, ...] = ()
+    pattern: str = ""
+    # The column options given at training. They apply to any catalogue with the same columns.
+    given_bands: tuple[str, ...] = ()
+    given_values: tuple[str, ...] = ()
+    given_errors: tuple[str, ...] = ()
+    given_unit: str = ""
+    # What puts each of its bands on the AB system, in magnitudes. Other catalogues are converted to its system.
+    # Empty for a model that takes all photometry as read.
+    ab_offsets: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(len(self.ab_offsets) in (0, len(self.bands)), "its AB offsets have other bands")
+        require(all(abs(offset) < 1 for offset in self.ab_offsets), "its AB offsets are out of range")

@@ -1,0 +1,1 @@
+"""Builds, fits and tunes a template model."""

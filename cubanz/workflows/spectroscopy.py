@@ -1,0 +1,130 @@
+"""A test set, and the models' answers for it."""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .._util.messages import held_back
+from .._util.threads import Pool, slices
+from ..assess.sky import SkyCheck
+from ..assess.study import SkySection, Study
+from ..bands import wavelength
+from ..catalog.conventions import IDS, POSITIONS, first_present
+from ..catalog.opening import open_catalog
+from ..catalog.options import ColumnOptions
+from ..catalog.repeats import SAME_OBJECT
+from ..catalog.sample import read_sample
+from ..io.rows import ROW_NUMBER
+from ..io.source import Chunk, Source, joined
+from ..io.values import as_floats
+from ..methods.redshift import RedshiftEstimator
+from ..photometry import Origin, Photometry, Spectra
+
+
+def middle_band(bands: Sequence[str]) -> int:
+    """The one nearest to r, or else the middle one."""
+    distances = [wavelength(band) or np.inf for band in bands]
+    return int(np.argmin(np.abs(np.subtract(distances, 6500)))) if np.isfinite(distances).all() else len(bands) // 2
+
+
+def controls(photometry: Photometry) -> list[np.ndarray]:
+    """A magnitude and a broad colour, which say what kind of galaxy each is."""
+    magnitudes = photometry.magnitudes()
+    return [
+        magnitudes[middle_band(photometry.bands)],
+        magnitudes[len(magnitudes) // 4] - magnitudes[-1 - len(magnitudes) // 4],
+    ]
+
+
+def numbers(chunk: Chunk, name: str) -> np.ndarray:
+    """Of a vector column, its middle element."""
+    values = as_floats(chunk[name], name, np.float64)
+    return values if values.ndim == 1 else values.reshape(len(values), -1)[:, values[:1].size // 2]
+
+
+class Spectroscopy:
+    """The rows of a catalogue that have redshifts, with their ids, positions and any `wanted` columns."""
+
+    def __init__(self, catalog: Any, options: ColumnOptions, origin: Origin | None, wanted: Sequence[str] = ()) -> None:
+        self.source: Source = open_catalog(catalog, options, origin)
+        ids, position = (first_present(choices, self.source.names) for choices in (IDS, POSITIONS))
+        wanted = [self.source.column(name, "--trend") for name in wanted]
+        sample = read_sample(
+            self.source, options, origin, others=list(dict.fromkeys([ROW_NUMBER, *ids, *position, *wanted]))
+        )
+        self._rows = sample.usable("score against" if origin else "train on")
+        self.options, self.origin, self.rows = options, sample.origin, sample.rows_read
+        self.spectra = sample.spectra_in(self._rows)
+        self.directions = sample.directions(self._rows)
+        others = {name: column[self._rows] for name, column in sample.others.items()}
+        self.numbers, self.ids = others[ROW_NUMBER], {name: others[name] for name in ids}
+        self.position = [numbers(others, name) for name in position]
+        self.wanted = {name: numbers(others, name) for name in wanted}
+
+    def study(self, edges: Any, title: str) -> Study:
+        photometry = self.spectra.photometry
+        study = Study(
+            self.spectra.z, edges=edges, magnitude=controls(photometry)[0], title=title, groups=self.spectra.groups
+        )
+        study.magnitude_name = f"{photometry.bands[middle_band(photometry.bands)]} (mag)"
+        if self.position:
+            study.positions["test"] = (self.position[0], self.position[1])
+        return study
+
+    def enter(self, study: Study, model: RedshiftEstimator, threads: int | None, **facts: Any) -> None:
+        """Adds a model's answers to the study."""
+        photometry, origin = self.spectra.photometry, model.learnt.parts["origin"]
+        if origin != self.origin:
+            with held_back():
+                photometry = read_sample(self.source, self.options, origin).photometry.take(self._rows)
+        start = perf_counter()
+        with Pool(threads) as pool:
+            answers = pool.map(
+                lambda rows: model.answer(photometry.take(rows)), slices(len(photometry), model.piece_rows)
+            )
+        facts["rows_per_second"] = len(photometry) / (perf_counter() - start)
+        columns, pdfs = (
+            joined([found for found, _ in answers]),
+            type(answers[0][1]).join([batch for _, batch in answers]),
+        )
+        if target := model.info().get("target"):
+            facts["target"] = target
+            study.figures = study.figures or {
+                "Where the survey's galaxies lie, and which of them need spectra.": model.target_figure()
+            }
+        extras = {name: columns[name] for name in ("odds", "flags", "n_clusters") if name in columns}
+        study.add(model.method, columns["z_phot"], columns["z_mean"], pdfs, facts, **extras)
+
+    def trends(self, study: Study) -> SkySection:
+        """With the truth at hand, the first method's own errors can be tested."""
+        first = study.entries[0]
+        check = SkyCheck(
+            first.outcomes.z_phot - study.z_true, study.z_true, controls(self.spectra.photometry), *self.position
+        )
+        return SkySection(f"{first.name} − z_spec in the test set", check, self.wanted, "")
+
+    def repeats(self, training: "Spectroscopy") -> int:
+        """How many of these galaxies have the same place as one of the others, or its redshift and magnitudes."""
+        from scipy.spatial import KDTree
+
+        other = training.spectra
+
+        def near(ours: np.ndarray, theirs: np.ndarray, reach: float) -> np.ndarray:
+            ours, theirs = (
+                np.nan_to_num(ours.T, nan=-9, posinf=-9, neginf=-9),
+                np.nan_to_num(theirs.T, nan=9, posinf=9, neginf=9),
+            )
+            return np.isfinite(KDTree(theirs).query(ours, distance_upper_bound=reach)[0])
+
+        def marks(spectra: Spectra) -> np.ndarray:
+            shared = np.isin(
+                spectra.photometry.bands, list(set(other.photometry.bands) & set(self.spectra.photometry.bands))
+            )
+            return np.vstack([np.nan_to_num(spectra.photometry.magnitudes()[shared]), spectra.z])
+
+        found = near(marks(self.spectra), marks(other), 2e-4)
+        if self.directions is not None and training.directions is not None:
+            found |= near(self.directions, training.directions, SAME_OBJECT)
+        return int(found.sum())

@@ -11,7 +11,7 @@ import click
 
 from .. import __version__
 from .._util.messages import out_of_memory, to_standard_error, verbose
-from ..errors import CubanzError, CubanzWarning
+from ..errors import CubanzError, CubanzWarning, command_line_spelling
 from .streams import Stream
 
 Command = Callable[..., None]
@@ -24,7 +24,7 @@ class Mistake(click.ClickException):
 class Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with warnings.catch_warnings(action="always", category=CubanzWarning):
+            with command_line_spelling(), warnings.catch_warnings(action="always", category=CubanzWarning):
                 warnings.showwarning = lambda message, *_: to_standard_error(f"Warning: {message}")
                 return super().invoke(ctx)
         except CubanzError as error:

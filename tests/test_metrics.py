@@ -9,7 +9,7 @@ from scipy.stats import kstest, norm
 import cubanz
 from cubanz import CubanzError, scores
 from cubanz.assess import binned
-from cubanz.pdfs.base import Mixtures
+from cubanz.pdfs.mixtures import Mixtures
 
 
 def gaussians(mean, width):

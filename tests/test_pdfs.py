@@ -10,7 +10,7 @@ from scipy.stats import kstest, norm
 from cubanz import CubanzError
 from cubanz.catalog.estimates import read_others
 from cubanz.kernels.loader import kernels
-from cubanz.pdfs.base import Mixtures
+from cubanz.pdfs.mixtures import Mixtures
 from cubanz.pdfs.grids import Grids
 
 seeds, sizes = st.integers(0, 10**6), st.sampled_from([1, 2, 63, 64, 65, 129])

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import CubanzError, listed
-from ..io.files import open_source, reading
+from ..io.files import open_source
 from ..io.rows import Rows
 from ..io.source import Chunk, Source, chunk_rows, joined
 from ..io.values import as_floats, as_text
-from ..pdfs.base import Mixtures, Pdfs
-from ..pdfs.grids import Grids
+from ..pdfs.qp_reading import read_qp
 from .conventions import ESTIMATES, IDS, first_present
 
 
@@ -18,25 +17,10 @@ def _estimate_column(source: Source) -> list[str]:
     return first_present(tuple((name,) for name in ESTIMATES), source.names)
 
 
-def _qp_file(source: Source) -> Pdfs | None:
-    import h5py
-
-    if source.path is None or not h5py.is_hdf5(source.path):
-        return None
-    with reading(source.label), h5py.File(source.path) as file:
-        if "meta/pdf_name" not in file:
-            return None
-        if (form := file["meta/pdf_name"][0]) == b"mixmod":
-            return Mixtures(np.array([file["data"][name][:].T for name in ("weights", "means", "stds")]))
-        if form == b"interp" and len(z := file["meta/xvals"][:].ravel()) > 1:
-            return Grids.of(z, file["data/yvals"][:].reshape(-1, len(z)))
-    raise CubanzError(f"{source.label} holds p(z) in a form other than mixmod or interp. Convert it with qp.")
-
-
 def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dict[str, Any]:
     """z_phot, and any z_mean, odds and pdfs, for the galaxies with these ids, or else these row numbers."""
     source = open_source(catalog, lambda table: bool(_estimate_column(table)))
-    pdfs, own_ids = _qp_file(source), first_present(IDS, source.names)
+    pdfs, own_ids = read_qp(source), first_present(IDS, source.names)
     names = {key: found[0] for key, found in (
         ("z_phot", _estimate_column(source)),
         ("z_mean", first_present((("z_mean",), ("zmean",)), source.names)),

@@ -1,4 +1,4 @@
-"""Writes result tables and p(z) files a chunk at a time."""
+"""Writes result tables a chunk at a time."""
 
 import errno
 import io
@@ -21,8 +21,6 @@ from .values import as_utf8, to_arrow
 if TYPE_CHECKING:
     import pyarrow as pa
     from astropy.table import Table
-
-    from ..pdfs.base import Pdfs
 
 Fields = dict[str, Field]
 Meta = dict[str, Any]
@@ -195,7 +193,7 @@ class HeaderlessWriter(TextWriter):
         return ""
 
 
-def _unmasked(chunk: Chunk) -> Chunk:
+def without_masks(chunk: Chunk) -> Chunk:
     """HDF5 has no masks. A masked float is NaN; any other masked column gets a `.mask` beside it."""
     plain = {}
     for name, column in chunk.items():
@@ -206,7 +204,7 @@ def _unmasked(chunk: Chunk) -> Chunk:
     return plain
 
 
-def _append(group: Any, chunk: Chunk) -> None:
+def append_datasets(group: Any, chunk: Chunk) -> None:
     for name, column in chunk.items():
         if (name := _dataset_name(name)) not in group:
             rest = column.shape[1:]
@@ -236,7 +234,7 @@ class Hdf5Writer:
         self._fields = fields
 
     def write(self, chunk: Chunk) -> None:
-        _append(self.file, _unmasked(chunk))
+        append_datasets(self.file, without_masks(chunk))
         fields, self._fields = self._fields, {}
         for name, field in fields.items():
             self.file[_dataset_name(name)].attrs.update(field.said())
@@ -254,14 +252,14 @@ class CompoundHdf5Writer(Hdf5Writer):
     def _describe(self, first: Chunk, fields: Fields, meta: Meta) -> None:
         from .hdf5 import ASTROPY_META
 
-        plain = _unmasked(first)
+        plain = without_masks(first)
         header = _astropy_header(plain, dict.fromkeys(plain, Field()) | fields, meta)
         self.file["table" + ASTROPY_META] = np.array([header.encode()])
 
     def write(self, chunk: Chunk) -> None:
-        plain = _unmasked(chunk)
+        plain = without_masks(chunk)
         record = [(name, column.dtype, column.shape[1:]) for name, column in plain.items()]
-        _append(self.file, {"table": np.rec.fromarrays(list(plain.values()), record)})
+        append_datasets(self.file, {"table": np.rec.fromarrays(list(plain.values()), record)})
 
 
 WRITERS: dict[str, WriterMaker] = {
@@ -278,7 +276,7 @@ def writer_for(path: PathName) -> WriterMaker:
 
 
 @contextmanager
-def _closing(writers: list[Writer]) -> Iterator[None]:
+def closing_writers(writers: list[Writer]) -> Iterator[None]:
     """After a failure, a second one in closing would only hide the first."""
     try:
         yield
@@ -304,7 +302,7 @@ def table_writer(
             writers.append(make(draft, chunk, fields, meta))
         writers[0].write(chunk)
 
-    with whole_file(path) as draft, _closing(writers):
+    with whole_file(path) as draft, closing_writers(writers):
         yield write
 
 
@@ -314,28 +312,3 @@ def write_table(table: "Table", path: PathName) -> None:
     source = MemorySource(table)
     with table_writer(path, source.fields, dict(table.meta)) as write:
         write(next(source.chunks(source.names)))
-
-
-def check_pdf_name(path: PathName) -> None:
-    if Path(path).suffix.lower() not in (".hdf5", ".h5"):
-        raise CubanzError(f"A p(z) file is HDF5, and qp goes by its name. End {path} with .hdf5.")
-
-
-@contextmanager
-def pdf_writer(path: PathName, meta: Meta) -> Iterator[Callable[["Pdfs"], None]]:
-    """Yields a function that takes each batch of p(z), for a file in the layout of qp."""
-    check_pdf_name(path)
-
-    def write(pdfs: "Pdfs") -> None:
-        about, data = pdfs.qp_layout()
-        if "meta" not in file:
-            file.update({f"meta/{name}": value for name, value in (about | {"pdf_version": np.array([0])}).items()})
-        _append(file.require_group("data"), data)
-        if pdfs.ancillary:
-            _append(file.require_group("ancil"), _unmasked({name: as_utf8(c) for name, c in pdfs.ancillary.items()}))
-
-    with whole_file(path) as draft:
-        writer = Hdf5Writer(draft, {}, {}, meta)
-        file = writer.file
-        with _closing([writer]):
-            yield write

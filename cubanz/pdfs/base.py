@@ -12,12 +12,10 @@ from numpy.typing import ArrayLike
 
 from .._util.threads import slices
 from ..errors import CubanzError
-from ..kernels.loader import kernels
+from .qp import QpLayout, pdf_writer
 
 ROWS_AT_ONCE = 4096
-# Where the p(z) of a galaxy with no estimate ends. qp finds quantiles on one grid that spans all the mixtures of a
-# file, so a higher end would coarsen those of the other galaxies.
-BROAD_TOP = 2.0
+NO_ESTIMATE_FLAG = 1  # the bit of the `flags` column that marks a galaxy with no p(z)
 
 
 def numbers(values: ArrayLike, name: str, dtype: type = np.float64) -> np.ndarray:
@@ -71,7 +69,7 @@ class Pdfs(ABC):
         """The redshift at which each p(z) is highest."""
 
     @abstractmethod
-    def qp_layout(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    def qp_layout(self) -> QpLayout:
         """The contents of the `meta` and `data` groups of a qp file.
 
         A galaxy with no estimate gets a broad p(z), since in qp one NaN spoils the quantiles of all.
@@ -166,13 +164,10 @@ class Pdfs(ABC):
 
     def write(self, path: str | PathLike[str]) -> None:
         """Saves an HDF5 file that `qp.read` opens. A galaxy with no estimate gets a broad p(z) and flag 1."""
-        from ..io.writers import pdf_writer
-        from ..results import Flag, flag_bits
-
         marked = copy(self)
         if (lost := np.isnan(self.mean())).any():
             z_phot = self.ancillary["z_phot"] if "z_phot" in self.ancillary else self.quantile(0.5)
-            flags = self.ancillary.get("flags", 0) | flag_bits(lost, Flag.NO_ESTIMATE)
+            flags = self.ancillary.get("flags", 0) | lost * np.int16(NO_ESTIMATE_FLAG)
             marked.ancillary = self.ancillary | {"z_phot": np.where(lost, np.nan, z_phot), "flags": flags}
         with pdf_writer(path, dict(self.meta)) as write:
             write(marked)
@@ -180,57 +175,3 @@ class Pdfs(ABC):
 
 def _per_galaxy(planes: np.ndarray, asked: ArrayLike) -> np.ndarray:
     return planes[0] if np.ndim(asked) == 0 else planes.T
-
-
-class Mixtures(Pdfs):
-    """Gaussian mixtures, held as one float32 array of shape (3, parts, galaxies): weights, means and widths."""
-
-    def __init__(self, batch: np.ndarray) -> None:
-        self.batch = np.ascontiguousarray(numbers(batch, "mixtures", np.float32))
-        self.ancillary = {}
-        if self.batch.ndim != 3 or len(self.batch) != 3 or not self.batch.shape[1]:
-            raise CubanzError(f"Mixtures take an array of shape (3, parts, galaxies), not {self.batch.shape}.")
-
-    @property
-    def weights(self) -> np.ndarray:
-        return self.batch[0].T
-
-    @property
-    def means(self) -> np.ndarray:
-        return self.batch[1].T
-
-    @property
-    def stds(self) -> np.ndarray:
-        return self.batch[2].T
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(np.concatenate([part.batch for part in parts], axis=2))
-
-    def __len__(self) -> int:
-        return self.batch.shape[2]
-
-    def _take(self, rows: slice | np.ndarray) -> Self:
-        return type(self)(self.batch[:, :, rows])
-
-    def _values(self, points: np.ndarray, cumulative: bool) -> np.ndarray:
-        return kernels.mixture_values(self.batch, points, cumulative)
-
-    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
-        return kernels.mixture_quantiles(self.batch, levels)
-
-    def erase(self, rows: np.ndarray) -> None:
-        self.batch[:, :, rows] = np.nan
-
-    def widened(self, factor: float) -> Self:
-        return type(self)(self.batch * np.array([1, 1, factor], np.float32)[:, None, None])
-
-    def mode(self) -> np.ndarray:
-        return kernels.mixture_modes(self.batch)
-
-    def qp_layout(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        from .truncation import above_zero, broad_mixture
-
-        batch = above_zero(self.batch)
-        batch[:, :, ~np.isfinite(batch).all(axis=(0, 1))] = broad_mixture(batch.shape[1], BROAD_TOP)
-        return {"pdf_name": np.array([b"mixmod"])}, {"weights": batch[0].T, "means": batch[1].T, "stds": batch[2].T}

@@ -10,6 +10,7 @@ from ..errors import CubanzError
 from ..kernels.loader import kernels
 from ..kernels.tiles import BLOCK, to_planes, to_tiles
 from .base import Pdfs, numbers
+from .qp import QpLayout
 
 BLUR_UNIT = 0.02
 
@@ -96,7 +97,8 @@ class Grids(Pdfs):
         peaks = np.where(np.isnan(self._tiles[:, 0]), np.nan, self.z[self._tiles.argmax(axis=1)])
         return peaks.ravel()[: len(self)]
 
-    def qp_layout(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    def qp_layout(self) -> QpLayout:
         densities = self.densities
         densities = np.where(np.isfinite(densities).all(axis=1, keepdims=True), densities, 1 / np.ptp(self.z))
-        return {"pdf_name": np.array([b"interp"]), "xvals": self.z[None].astype(float)}, {"yvals": densities}
+        meta = {"pdf_name": np.array([b"interp"]), "xvals": self.z[None].astype(float)}
+        return QpLayout(meta=meta, data={"yvals": densities})

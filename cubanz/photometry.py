@@ -9,6 +9,8 @@ from ._util.model_checks import require
 
 AB_ZERO_POINT = 31.4  # the AB magnitude of 1 nJy
 MAG_PER_LOG = 2.5 / np.log(10)
+# What catalogues write for "no value". Only these exact values count: a flux or a log-likelihood may really be lower.
+SENTINELS = (-99, -999, -9999)
 
 
 def fewest_bands(bands: int) -> int:
@@ -45,9 +47,17 @@ class Photometry:
         """How many bands each galaxy has."""
         return (self.flux == self.flux).sum(axis=0, dtype=np.int16)
 
+    def has_enough_bands(self) -> np.ndarray:
+        """Which galaxies are observed in enough bands for an estimate."""
+        return self.observed() >= fewest_bands(len(self.bands))
+
+    def has_detection(self) -> np.ndarray:
+        """Which galaxies have a positive flux in some band."""
+        return (self.flux > 0).any(axis=0)
+
     def measurable(self) -> np.ndarray:
-        """Which galaxies have enough bands for an estimate, and a detection."""
-        return (self.observed() >= fewest_bands(len(self.bands))) & (self.flux > 0).any(axis=0)
+        """Which galaxies can have an estimate."""
+        return self.has_enough_bands() & self.has_detection()
 
     def magnitudes(self) -> np.ndarray:
         """AB magnitudes, with NaN where a band is unobserved or undetected."""
@@ -55,7 +65,9 @@ class Photometry:
 
     @staticmethod
     def join(parts: Sequence["Photometry"]) -> "Photometry":
-        flux, error = np.hstack([part.flux for part in parts]), np.hstack([part.error for part in parts])
+        """The galaxies of all these parts, which have the same bands, in order."""
+        flux = np.hstack([part.flux for part in parts])
+        error = np.hstack([part.error for part in parts])
         return replace(parts[0], flux=flux, error=error)
 
 
@@ -75,6 +87,7 @@ class Spectra:
         return len(self.z)
 
     def take(self, rows: np.ndarray | slice) -> "Spectra":
+        """Some galaxies, given by index, mask or slice."""
         groups = None if self.groups is None else self.groups[rows]
         return Spectra(self.photometry.take(rows), self.z[rows], self.weights[rows], groups)
 

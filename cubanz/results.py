@@ -10,6 +10,34 @@ from .photometry import Photometry
 
 
 class Flag(IntFlag):
+    """The bits of a result's `flags` column. A galaxy can have several.
+
+    Attributes
+    ----------
+    NO_ESTIMATE
+        The galaxy has too few bands or no detection, or the method found no answer. Its redshifts are NaN.
+    OUTSIDE_COVERAGE
+        Its photometry is unlike that of the training set.
+    UNOBSERVED
+        A band has no measurement: the catalogue holds NaN, a masked value or a sentinel.
+    UNDETECTED
+        A band was observed, but the galaxy was not detected in it.
+    GRID_EDGE
+        The best template fit is at an end of the redshift grid.
+    POOR_FIT
+        The best template fit has a poor χ².
+
+    Examples
+    --------
+    >>> cubanz.Flag(6)
+    <Flag.OUTSIDE_COVERAGE|UNOBSERVED: 6>
+    >>> result = model.predict(test)
+    >>> doubtful = cubanz.Flag.NO_ESTIMATE | cubanz.Flag.OUTSIDE_COVERAGE
+    >>> trusted = result[result["flags"] & doubtful == 0]
+    >>> bool(np.isfinite(trusted["z_phot"]).all())
+    True
+    """
+
     NO_ESTIMATE = 1
     OUTSIDE_COVERAGE = 2
     UNOBSERVED = 4
@@ -26,6 +54,7 @@ FLAG_MEANINGS = {
     Flag.GRID_EDGE: "the best fit is at an end of the redshift grid",
     Flag.POOR_FIT: "a poor χ²",
 }
+ODDS_WINDOW = 0.12  # in units of 1 + z: about twice the scatter of broad-band redshifts
 DESCRIPTIONS = {
     "z_phot": "Best estimate of the redshift",
     "z_mean": "Mean of p(z)",
@@ -34,21 +63,22 @@ DESCRIPTIONS = {
     "z_hi68": "Upper end of the central 68% interval",
     "z_lo95": "Lower end of the central 95% interval",
     "z_hi95": "Upper end of the central 95% interval",
-    "odds": "Probability within 0.12(1+z) of z_phot",
+    "odds": f"Probability within {ODDS_WINDOW}(1+z) of z_phot",
     "n_bands": "Bands observed",
-    "flags": "Bits: 1 no estimate, 2 outside coverage, 4 unobserved, 8 undetected, 16 grid edge, 32 poor fit",
+    "flags": "Bits: "
+    + ", ".join(f"{flag.value} {name.lower().replace('_', ' ')}" for name, flag in Flag.__members__.items()),
 }
-ODDS_WINDOW = 0.12
 
 
 def probability_near(pdfs: Pdfs, z: np.ndarray, window: float) -> np.ndarray:
     """The probability within ±window(1+z) of each galaxy's z."""
-    reach = np.float32(window) * (1 + z)
-    ends = pdfs.cdf(np.array([z - reach, z + reach]).T)
+    half_width = np.float32(window) * (1 + z)
+    ends = pdfs.cdf(np.array([z - half_width, z + half_width]).T)
     return ends[:, 1] - ends[:, 0]
 
 
 def flag_bits(rows: np.ndarray, flag: Flag) -> np.ndarray:
+    """The bit of `flag` where the mask `rows` is true, and 0 elsewhere."""
     return rows * np.int16(flag)
 
 
@@ -59,20 +89,30 @@ def result_columns(photometry: Photometry, pdfs: Pdfs, own: Chunk) -> Chunk:
     """
     observed = photometry.observed()
     undetected = (photometry.flux <= 0).sum(axis=0, dtype=np.int16)
-    lost = ~photometry.measurable()
+    no_estimate = ~photometry.measurable()
     own = dict(own)
     if "z_phot" in own:
-        lost |= np.isnan(own["z_phot"])
-    if lost.any():
-        pdfs.erase(lost)
+        no_estimate |= np.isnan(own["z_phot"])
+    if no_estimate.any():
+        pdfs.erase(no_estimate)
     low95, low68, median, high68, high95, mean = pdfs.summary([0.025, 0.16, 0.5, 0.84, 0.975])
-    lost |= np.isnan(mean)
-    flags = own.pop("flags", np.int16(0)) * ~lost | flag_bits(lost, Flag.NO_ESTIMATE)
+    no_estimate |= np.isnan(mean)
+    flags = own.pop("flags", np.int16(0)) * ~no_estimate | flag_bits(no_estimate, Flag.NO_ESTIMATE)
     flags |= flag_bits(observed < len(photometry.bands), Flag.UNOBSERVED) | flag_bits(undetected > 0, Flag.UNDETECTED)
-    if lost.any():
+    if no_estimate.any():
         blanks = {"f": np.nan, "i": 0, "U": ""}
-        own = {name: np.where(lost, np.array(blanks[c.dtype.kind], c.dtype), c) for name, c in own.items()}
+        own = {name: np.where(no_estimate, np.array(blanks[c.dtype.kind], c.dtype), c) for name, c in own.items()}
     z_phot = own.pop("z_phot", median)
-    columns = [z_phot, mean, (high68 - low68) / 2, low68, high68, low95, high95]
-    columns += [probability_near(pdfs, z_phot, ODDS_WINDOW), observed, flags]
-    return dict(zip(DESCRIPTIONS, columns, strict=True)) | own
+    shared = {
+        "z_phot": z_phot,
+        "z_mean": mean,
+        "z_err": (high68 - low68) / 2,
+        "z_lo68": low68,
+        "z_hi68": high68,
+        "z_lo95": low95,
+        "z_hi95": high95,
+        "odds": probability_near(pdfs, z_phot, ODDS_WINDOW),
+        "n_bands": observed,
+        "flags": flags,
+    }
+    return shared | own

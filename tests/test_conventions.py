@@ -86,7 +86,7 @@ def test_quantities_and_errors_in_another_unit():
 )
 def test_a_flux_needs_a_unit(unit, zero_point):
     table = as_fluxes(PLAIN, zero_point=zero_point)
-    with pytest.raises(CubanzError, match=r"flux_u .* has no unit.*--unit"):
+    with pytest.raises(CubanzError, match=r"flux_u .* has no unit.*unit="):
         read(table)
     assert_fluxes(read(table, unit=unit))
 
@@ -150,7 +150,7 @@ def test_a_model_refuses_photometry_known_to_differ():
         (as_fluxes(many, "FLUX_{band}", "FLUX_IVAR_{band}", 22.5), "SDSS photometry, but .* Legacy Surveys"),
         (sdss("petroMag_{band}", "petroMagErr_{band}"), "model photometry, but .* petro"),
     ):
-        with pytest.raises(CubanzError, match=message + ".*--allow-mismatch"):
+        with pytest.raises(CubanzError, match=message + ".*allow_mismatch=True"):
             corrected.predict(table)
         assert len(corrected.predict(table, allow_mismatch=True)) == len(table)
 
@@ -210,14 +210,14 @@ def test_z_is_a_band_or_the_redshift():
     assert read(beside).redshift == "z"
     four = Table({band: PLAIN[f"mag_{band}"] for band in "ugri"} | {"z": PLAIN["redshift"]})
     assert read(four).redshift == "z" and read(four).photometry.bands == tuple("ugri")
-    with pytest.raises(CubanzError, match=r"Column z is taken as a band.*--redshift"):
+    with pytest.raises(CubanzError, match=r"Column z is taken as a band.*redshift="):
         CuBANz().fit(bare[[name for name in bare.colnames if name != "redshift"]])
 
 
 def test_competing_families_are_listed_unless_a_survey_decides():
     table = renamed(PLAIN, "mag_psf_{band}", "magerr_psf_{band}")
     table.update(renamed(PLAIN, "mag_aper_{band}", "magerr_aper_{band}"))
-    with pytest.raises(CubanzError, match=r"--values 'mag_psf_{band}'.*--values 'mag_aper_{band}'"):
+    with pytest.raises(CubanzError, match=r"values='mag_psf_{band}'.*values='mag_aper_{band}'"):
         read(table)
     assert_fluxes(read(table, values="mag_aper_{band}"))
     archive = with_columns(sdss(), "petroMag_{band}", 17.0)

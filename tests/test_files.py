@@ -17,7 +17,8 @@ from sky import assert_same, galaxies
 
 from cubanz import CubanzError, CubanzWarning
 from cubanz.io.files import open_source
-from cubanz.io.writers import write_table
+from cubanz.io.source import Field
+from cubanz.io.writers import as_table, write_table
 
 OUTPUTS = ["fits", "parquet", "hdf5", "h5", "ecsv", "csv"]
 
@@ -169,7 +170,7 @@ def spoilt(line, change):
         (b"SIMPLE  = and no more", "Cannot read"),
         (gzip.compress(CSV.encode())[:-200], "Cannot read"),
         (b"<VOTABLE><RESOURCE>", "Cannot read"),
-        (b"a,b\n1,2\n", "Found no magnitudes.*Columns seen: a, b.*--values"),
+        (b"a,b\n1,2\n", "Found no magnitudes.*Columns seen: a, b.*values="),
     ],
     ids=range(12),
 )
@@ -351,3 +352,12 @@ def test_long_names_in_fits(awkward_fits):
 def test_fits_output_passes_fitsverify(awkward_fits):
     verdict = subprocess.run(["fitsverify", awkward_fits], capture_output=True, text=True, check=False)
     assert verdict.returncode == 0, verdict.stdout + verdict.stderr
+
+
+def test_a_result_table_behaves_as_one_that_astropy_made():
+    table = as_table({"a": np.array([2, 1]), "b": np.ma.masked_equal([3, 4], 4)}, {"a": Field("deg"), "b": Field()}, {})
+    table["a"].name = "c"
+    table.sort("c")
+    table.add_row([5, 6])
+    assert {name: table[name].tolist() for name in table.colnames} == {"c": [1, 2, 5], "b": [None, 3, 6]}
+    assert table["c"].unit == "deg"

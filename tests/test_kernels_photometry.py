@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from cubanz.kernels.loader import kernels
 from cubanz.kernels.tiles import to_planes, to_tiles
+from cubanz.photometry import SENTINELS
 
 SIZES = [1, 2, 63, 64, 65, 127, 129, 200]
 f32 = np.float32
@@ -16,6 +17,12 @@ def settle(kernel, values, errors, *constants):
     flux, error, counts = np.empty(len(values), f32), np.empty(len(values), f32), np.zeros(4, np.int64)
     kernel(values, errors, *constants, flux, error, counts)
     return flux, error, dict(zip(kernels.VALUE_KINDS, counts, strict=True))
+
+
+def test_the_kernel_has_the_same_flux_sentinels_as_python():
+    values = np.arange(-100_000.0, 0)
+    flux, _, _ = settle(kernels.settle_fluxes, values, None, 1, -np.inf)
+    assert set(values[np.isnan(flux)]) == set(SENTINELS)
 
 
 @given(st.lists(st.tuples(st.floats(5, 35), st.floats(1e-3, 9)), min_size=1, max_size=150))

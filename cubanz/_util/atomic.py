@@ -24,8 +24,9 @@ def _identity(path: Path) -> object:
 
 
 def check_outputs(outputs: Iterable[PathName | None], inputs: Iterable[PathName | None] = ()) -> None:
-    """Call this before the work starts, so that none is wasted."""
-    sources, seen = {_identity(Path(path).expanduser()) for path in inputs if path}, set()
+    """Raises CubanzError unless each output can be written, and is neither an input nor another output."""
+    sources = {_identity(Path(path).expanduser()) for path in inputs if path}
+    seen = set()
     for target in (Path(path).expanduser() for path in outputs if path is not None):
         if (identity := _identity(target)) in sources:
             raise CubanzError(f"{target} is an input, and would be overwritten. Choose another name for the output.")
@@ -52,6 +53,7 @@ def remove_unfinished(outputs: Iterable[Path]) -> None:
 
 
 def make_folder(path: PathName) -> Path:
+    """The folder, made with its parents if it does not exist."""
     folder = Path(path).expanduser()
     try:
         folder.mkdir(parents=True, exist_ok=True)

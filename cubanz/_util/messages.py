@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from ..errors import CubanzWarning
+from ..errors import CubanzWarning, option
 
 PACKAGE_FOLDER = str(Path(sys.modules["cubanz"].__path__[0]))
 log = logging.getLogger("cubanz")
@@ -25,7 +25,8 @@ def warn(message: str, *values: object) -> None:
         held.append(text)
         return
     log.warning("%s", text)
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame = frame.f_back
         level += 1
@@ -36,11 +37,14 @@ def out_of_memory(error: BaseException | None) -> str:
     """A message if this error, or its cause, comes of too little memory. Otherwise nothing."""
     while error is not None:
         # A thread's stack and a compiled library both need memory, and only their errors' words say so.
-        said = isinstance(error, RuntimeError | ImportError) and any(
+        implied = isinstance(error, RuntimeError | ImportError) and any(
             words in str(error) for words in ("can't start new thread", "failed to map segment")
         )
-        if said or isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
-            return "Ran out of memory. Allow more, or use fewer --threads, fewer rows (--where) or smaller settings."
+        if implied or isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return (
+                f"Ran out of memory. Allow more, or use fewer threads ({option('threads')}), fewer rows "
+                f"({option('where')}) or smaller settings."
+            )
         error = error.__cause__
     return ""
 
@@ -79,7 +83,22 @@ _handler = _NoteHandler()
 
 
 def verbose(on: bool = True) -> None:
-    """Shows or hides notes and progress bars. The notes also go to the `logging` logger named "cubanz"."""
+    """Shows or hides notes and progress bars, which are hidden at first.
+
+    Notes say which columns were taken and which rows were left out. They go to standard error, and to the `logging`
+    logger named "cubanz". Bars show only on a terminal. Warnings are shown either way.
+
+    Parameters
+    ----------
+    on : bool, default True
+        Whether to show them, from now on and in every thread.
+
+    Examples
+    --------
+    >>> cubanz.verbose()
+    >>> result = model.predict(test)
+    >>> cubanz.verbose(False)
+    """
     log.setLevel(logging.INFO if on else logging.NOTSET)
     (log.addHandler if on else log.removeHandler)(_handler)
 

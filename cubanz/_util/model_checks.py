@@ -8,12 +8,13 @@ class InconsistentModelError(Exception):
 
 
 def require(condition: object, what: str) -> None:
+    """Raises InconsistentModelError, saying `what` is wrong, unless the condition holds."""
     if not condition:
         raise InconsistentModelError(what)
 
 
 def require_array(what: str, array: np.ndarray, dtype: type, *shape: int | None, finite: bool = True) -> None:
-    """A length of None may be anything."""
+    """Requires a contiguous array of this type and shape, with no NaN. A length of None may be anything."""
     require(array.dtype == dtype and array.flags.c_contiguous, f"{what} has the wrong type")
     fits = array.ndim == len(shape) and all(want in (None, have) for want, have in zip(shape, array.shape, strict=True))
     require(fits, f"{what} has the wrong shape")
@@ -21,4 +22,5 @@ def require_array(what: str, array: np.ndarray, dtype: type, *shape: int | None,
 
 
 def require_indices(what: str, array: np.ndarray, low: int, stop: int) -> None:
+    """Requires every value to be at least `low` and below `stop`."""
     require(((array >= low) & (array < stop)).all(), f"{what} is out of range")

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Integral
 from typing import Self, TypeVar
 
-from ..errors import CubanzError
+from ..errors import CubanzError, option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,7 +19,7 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not isinstance(threads, Integral) or threads < 1:
-        raise CubanzError(f"threads must be a whole number of 1 or more, not {threads!r}.")
+        raise CubanzError(f"{option('threads').rstrip('=')} must be a whole number of 1 or more, not {threads!r}.")
     return int(threads)
 
 
@@ -54,6 +54,7 @@ class Pool:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Every result, for work that is short enough to wait for."""
+        # With several items queued for each thread, one slow item leaves no thread idle.
         return list(self.stream(work, items, ahead=8 * self.threads))
 
 

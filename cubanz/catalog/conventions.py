@@ -5,6 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+# The text reader needs these conventions too, so they are defined in a lower layer.
+from .._util.identifiers import IDS as IDS
+from .._util.identifiers import POSITIONS as POSITIONS
+from .._util.identifiers import first_present as first_present
+from .._util.identifiers import identifiers as identifiers
+
 Extinction = Literal["corrected", "uncorrected"]
 
 
@@ -56,7 +62,8 @@ def _pan_starrs(family: str, kind: str) -> Convention:
     return Convention("Pan-STARRS", family, value, value + "Err", "AB", GRIZY, "uncorrected")
 
 
-UGRIZ, GRIZY = "u g r i z", "g r i z y"
+UGRIZ = "u g r i z"
+GRIZY = "g r i z y"
 SDSS_ERRORS = "modelMagErr_{band} err_{band}"
 MAG_ERRORS = "mag_err_{band} magerr_{band} mag_{band}_err mag_{band}_error err_mag_{band} e_mag_{band} err_{band}"
 BARE_ERRORS = "{band}_err {band}err {band}_error err_{band} e_{band} d{band} sigma_{band} {band}_sigma"
@@ -107,40 +114,17 @@ REDSHIFTS = (
     "z_spec", "zspec", "specz", "spec_z", "zsp", "specz_redshift", "z_spectro", "redshift", "z_true", "ztrue",
     "true_z", "true_redshift", "redshift_true", "zs", "z",
 )  # fmt: skip
-IDS = (
-    ("release", "brickid", "objid"), ("brickid", "objid"), ("id",), ("objid",), ("objectid",), ("object_id",),
-    ("coadd_object_id",), ("ls_id",), ("targetid",), ("source_id",), ("galaxy_id",), ("galid",), ("obj_id",),
-    ("specobjid",), ("bestobjid",), ("uid",), ("sdss12",), ("sdss16",), ("designation",), ("number",), ("seq",),
-    ("name",),
-)  # fmt: skip
-POSITIONS = (
-    ("ra", "dec"), ("ra", "decl"), ("coord_ra", "coord_dec"), ("ra_icrs", "de_icrs"), ("raj2000", "dej2000"),
-    ("raj2000", "decj2000"), ("_raj2000", "_dej2000"), ("alpha_j2000", "delta_j2000"), ("ramean", "decmean"),
-    ("alphawin_j2000", "deltawin_j2000"), ("rastack", "decstack"), ("ra_deg", "dec_deg"),
-)  # fmt: skip
 ESTIMATES = ("z_phot", "zphot", "photoz", "photo_z", "z_b", "z_best", "z_peak", "zmode", "z_mode", "zph", "z_median")
 EXTINCTIONS = (
     "ebv", "ebv_sfd98", "e_bv", "sfd_ebv", "extinction_r", "extinction_i", "a_r", "a_i", "extinction",
     "mw_transmission_r",
 )  # fmt: skip
-SPECTRAL_CLASSES, NOT_GALAXIES = ("class", "spcl", "spectype"), ("star", "qso")
+SPECTRAL_CLASSES = ("class", "spcl", "spectype")
 REDSHIFT_WARNINGS = ("zwarning", "zwarn")
 # By survey and band, what is added to an archive's magnitudes to put them on the AB system.
 AB_OFFSETS = {("SDSS", "u"): -0.04, ("SDSS", "z"): 0.02}
 PHOTOMETRIC_SYSTEM = "photsys"  # the Legacy Surveys' north and south use different telescopes
-
-
-def first_present(choices: tuple[tuple[str, ...], ...], names: list[str]) -> list[str]:
-    lower = {name.lower(): name for name in reversed(names)}
-    return next(([lower[part] for part in choice] for choice in choices if all(part in lower for part in choice)), [])
-
-
-def identifiers(names: list[str]) -> list[str]:
-    """The id and position columns among these."""
-    return first_present(IDS, names) + first_present(POSITIONS, names)
-
-
-HIGHEST_REDSHIFT = 20
+HIGHEST_REDSHIFT = 20  # above every galaxy's measured redshift
 
 
 def has_redshift(z: np.ndarray) -> np.ndarray:

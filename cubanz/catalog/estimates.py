@@ -1,5 +1,6 @@
 """Reads another code's redshifts: a table, or a qp file of p(z)."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,20 @@ def _estimate_column(source: Source) -> list[str]:
     return first_present(tuple((name,) for name in ESTIMATES), source.names)
 
 
-def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dict[str, Any]:
-    """z_phot, and any z_mean, odds and pdfs, for the galaxies with these ids, or else these row numbers."""
+def _id_keys(columns: Iterable[np.ndarray]) -> list[tuple[str, ...]]:
+    """Each row's ids as text, without the apostrophe that CSV output puts before one that looks like a formula."""
+    return list(zip(*(np.strings.lstrip(as_text(column).astype(str), "'").tolist() for column in columns), strict=True))
+
+
+def read_others(catalog: object, ids: Chunk, numbers: np.ndarray, rows: int) -> dict[str, Any]:
+    """Another code's z_phot, and any z_mean, odds and pdfs, for some galaxies of a test set of `rows` rows.
+
+    Galaxies are matched by their `ids`, or else by their row `numbers`. One that has no match, or on which the code
+    failed, is NaN.
+    """
     source = open_source(catalog, lambda table: bool(_estimate_column(table)))
-    pdfs, own_ids = read_qp(source), first_present(IDS, source.names)
+    pdfs = read_qp(source)
+    own_ids = first_present(IDS, source.names)
     names = {key: found[0] for key, found in (
         ("z_phot", _estimate_column(source)),
         ("z_mean", first_present((("z_mean",), ("zmean",)), source.names)),
@@ -37,14 +48,12 @@ def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dic
         found = {"z_phot": pdfs.quantile(0.5)} | found | {"pdfs": pdfs}
     if len({len(column) for column in found.values()}) > 1:
         raise CubanzError(f"{source.label} must have one redshift in each row.")
-    keys = [  # CSV output puts an apostrophe before an id that looks like a formula
-        list(zip(*(np.strings.lstrip(as_text(c).astype(str), "'").tolist() for c in columns), strict=True))
-        for columns in (ids.values(), [table[n] for n in own_ids if table])
-    ]
-    place = {key: at for at, key in enumerate(keys[1])}
-    if keys[0] and place and len(place) == chunk_rows(table) and any(key in place for key in keys[0]):
-        order = np.array([place.get(key, -1) for key in keys[0]])
-    elif len(found["z_phot"]) == rows and not (keys[0] and place and keys[0] != [keys[1][n] for n in numbers]):
+    wanted = _id_keys(ids.values())
+    offered = _id_keys(table[name] for name in own_ids if table)
+    place = {key: at for at, key in enumerate(offered)}
+    if wanted and place and len(place) == chunk_rows(table) and any(key in place for key in wanted):
+        order = np.array([place.get(key, -1) for key in wanted])
+    elif len(found["z_phot"]) == rows and not (wanted and place and wanted != [offered[n] for n in numbers]):
         order = numbers
     else:
         raise CubanzError(
@@ -53,7 +62,8 @@ def read_others(catalog: Any, ids: Chunk, numbers: np.ndarray, rows: int) -> dic
             "or no ids and the same rows in the same order."
         )
     found = {key: column[order] for key, column in found.items()}
-    lost = (order < 0) | ~((found["z_phot"] > -0.5) & (found["z_phot"] < 50))  # codes mark a failure with -1, -99 or 99
+    # Codes mark a failure with -1, -99 or 99.
+    no_estimate = (order < 0) | ~((found["z_phot"] > -0.5) & (found["z_phot"] < 50))
     if pdfs is not None:
-        found["pdfs"].erase(lost)
-    return {key: column if key == "pdfs" else np.where(lost, np.nan, column) for key, column in found.items()}
+        found["pdfs"].erase(no_estimate)
+    return {key: column if key == "pdfs" else np.where(no_estimate, np.nan, column) for key, column in found.items()}

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from .._util.names import match_name
 from ..bands import wavelength
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option
 from ..io.source import Source
 from .conventions import BARE_ERRORS, CONVENTIONS, Convention
 from .options import ColumnOptions
@@ -137,7 +137,7 @@ def shape_of(source: Source) -> Shape:
 
 
 def named(source: Source, options: ColumnOptions) -> Family | None:
-    """The family that --values names, if the catalogue has it."""
+    """The family that the option `values` names, if the catalogue has it."""
     values, shape = options.values, shape_of(source)
     if len(values) == 1:
         for family in recognised(shape):
@@ -156,12 +156,14 @@ def named(source: Source, options: ColumnOptions) -> Family | None:
         return None
     places = [
         (name, index)
-        for name in (source.column(name, "--values") for name in values)
+        for name in (source.column(name, option("values")) for name in values)
         for index in (range(source.fields[name].width) or [None])
     ]
     bands = options.bands or [name if index is None else str(index + 1) for name, index in places]
     if len(bands) != len(places):
-        raise CubanzError(f"--values gives {len(places)} values for each galaxy, but --bands names {len(bands)}.")
+        raise CubanzError(
+            f"{option('values')} gives {len(places)} values for each galaxy, but {option('bands')} names {len(bands)}."
+        )
     return Family(
         ",".join(values), tuple(Member(b, name, None, own, i) for b, (name, i) in zip(bands, places, strict=True))
     )
@@ -173,7 +175,7 @@ def _likely_errors(value: str) -> list[str]:
 
 
 def with_errors(family: Family, source: Source, errors: tuple[str, ...]) -> Family:
-    """The family, with the error columns that --errors names."""
+    """The family, with the error columns that the option `errors` names."""
     if len(errors) == 1 and "{band}" in errors[0]:
         regex = re.compile(re.escape(family.pattern).replace(r"\{band\}", "(.+)"), re.IGNORECASE)
         written = [
@@ -182,15 +184,17 @@ def with_errors(family: Family, source: Source, errors: tuple[str, ...]) -> Fami
         ]
         columns = [match_name(errors[0].replace("{band}", word), source.names) for word in written]
         if not any(columns):
-            source.column(errors[0].replace("{band}", written[0]), "--errors")
+            source.column(errors[0].replace("{band}", written[0]), option("errors"))
     else:
-        given = [source.column(name, "--errors") for name in errors]
+        given = [source.column(name, option("errors")) for name in errors]
         columns = [name for name in given for _ in range(source.fields[name].width or 1)]
     if len(columns) != len(family.members):
-        raise CubanzError(f"--errors gives {len(columns)} errors for the bands {listed(family.bands)}. Give one each.")
+        raise CubanzError(
+            f"{option('errors')} gives {len(columns)} errors for the bands {listed(family.bands)}. Give one each."
+        )
     pairs = list(zip(family.members, columns, strict=True))
     if any(error and source.fields[error].width != source.fields[member.value].width for member, error in pairs):
-        raise CubanzError("--errors must name vector columns where the values are vectors, and only there.")
+        raise CubanzError(f"{option('errors')} must name vector columns where the values are vectors, and only there.")
     members = [replace(member, error=error) for member, error in pairs if member.value not in columns]
     return replace(family, members=tuple(members))
 
@@ -200,7 +204,10 @@ def by_position(source: Source, bands: tuple[str, ...]) -> tuple[Family, str | N
     names = source.names
     count = len(bands) or len(names) // 2
     layout = f"{source.label} has no header, so it must hold N magnitudes, then their N errors, then any redshift."
-    remedy = "Add a header, or name the columns col1, col2 and so on with --values, --errors and --redshift."
+    remedy = (
+        f"Add a header, or name the columns col1, col2 and so on with {option('values')}, {option('errors')} and "
+        f"{option('redshift')}."
+    )
     if not count or len(names) not in (count, count + 1, 2 * count, 2 * count + 1):
         raise CubanzError(f"{layout} Its {len(names)} columns do not suit {count} bands. {remedy}")
     errors: list[str | None] = [*names[count : 2 * count]] if len(names) >= 2 * count else [None] * count
@@ -209,7 +216,8 @@ def by_position(source: Source, bands: tuple[str, ...]) -> tuple[Family, str | N
         if (not 5 < typical < 40 if position < count else typical > 12) and typical == typical:
             raise CubanzError(
                 f"{layout} Column {position + 1} is typically {typical:.3g}, which does not suit "
-                f"{'a magnitude' if position < count else 'an error'}. If there are no errors, give --bands. {remedy}"
+                f"{'a magnitude' if position < count else 'an error'}. If there are no errors, give "
+                f"{option('bands')}. {remedy}"
             )
     own = Convention(None, None, "", "", "AB")
     labels = bands or [str(number + 1) for number in range(count)]

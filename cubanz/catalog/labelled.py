@@ -1,23 +1,24 @@
 """Reads plain numeric columns and class labels, for star/galaxy separation."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._util.messages import log
 from .._util.names import match_name
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option, setting
 from ..io.files import open_source
 from ..io.rows import Rows, WeightSource, class_names
 from ..io.source import Chunk, Source, joined
 from ..io.values import BLANKS, as_floats
+from ..photometry import SENTINELS
 from .measurements import measurement_columns
 from .options import ColumnOptions
 from .repeats import repeat_columns, repeat_groups
 
-FEATURE_LIMIT = 256
-SENTINELS = (-99, -999, -9999)  # only these exact values: a log-likelihood may really be lower
+FEATURE_LIMIT = 256  # far more than a catalogue has measurements of one image
+LARGEST_FEATURE = 1e15  # a larger value is a fill value, and its square is near the limit of float32
 # A label's values for a galaxy, and the values that it must otherwise hold to be understood.
 GALAXY_LABELS = (({"galaxy", "gal", "g"}, None), ({"1", "true"}, {"0", "false"}), ({"3"}, {"6"}))
 
@@ -38,12 +39,15 @@ class Labelled:
 
 
 class FeatureReader:
+    """Turns a catalogue's rows into planes of the named features."""
+
     exact: list[str] = []  # noqa: RUF012
 
-    def __init__(self, catalog: Any, features: tuple[str, ...], options: ColumnOptions) -> None:
+    def __init__(self, catalog: object, features: tuple[str, ...], options: ColumnOptions) -> None:
         if replace(options, where=None) != ColumnOptions():
             raise CubanzError(
-                "Of the column options, star-galaxy takes only --where. Choose its inputs with --features."
+                f"Of the column options, star-galaxy takes only {option('where')}. Choose its inputs with "
+                f"{option('features')}."
             )
         self.source = open_source(catalog, lambda source: all(match_name(name, source.names) for name in features))
         self.columns = [self.source.column(name, "a feature") for name in features]
@@ -55,7 +59,7 @@ class FeatureReader:
     def convert(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Planes of the features, with NaN where one is missing, and how often each is."""
         planes = np.array([as_floats(chunk[name], name, np.float32) for name in self.columns])
-        missing = ~(np.abs(planes) < 1e15)
+        missing = ~(np.abs(planes) < LARGEST_FEATURE)
         for sentinel in SENTINELS:
             missing |= planes == sentinel
         planes[missing] = np.nan
@@ -72,7 +76,9 @@ class FeatureReader:
 def _default_features(source: Source, taken: list[str]) -> tuple[str, ...]:
     measured, others = measurement_columns(source, taken)
     if others:
-        log.info("Not taken for measurements of the object: %s. --features can name any column.", listed(others))
+        log.info(
+            "Not taken for measurements of the object: %s. %s can name any column.", listed(others), option("features")
+        )
     return tuple(measured)
 
 
@@ -84,33 +90,48 @@ def _galaxy_values(values: set[str], label: str, given: str) -> set[str]:
         if values & galaxy if others is None else values <= galaxy | others and "star" not in label.lower():
             return galaxy
     raise CubanzError(
-        f"Cannot tell which value of {label} means a galaxy: {listed(sorted(values), 10)}. Say with --set galaxy=VALUE."
+        f"Cannot tell which value of {label} means a galaxy: {listed(sorted(values), 10)}. "
+        f"Say with {setting('galaxy', 'VALUE')}."
     )
 
 
 def read_labelled(
-    catalog: Any, label: str, galaxy: str, features: tuple[str, ...], weights: Any, options: ColumnOptions
+    catalog: object,
+    label: str,
+    galaxy: str,
+    features: tuple[str, ...],
+    weights: str | ArrayLike | None,
+    options: ColumnOptions,
 ) -> Labelled:
-    """Rows with no label or features are left out."""
+    """The objects of a catalogue, as galaxies where the column `label` holds the value `galaxy`.
+
+    An empty `galaxy` or `features` is found from the catalogue. Rows with no label, features or weight are left out.
+    """
     source = open_source(catalog, lambda source: bool(match_name(label, source.names)))
-    label, weighting = source.column(label, "--label"), WeightSource(source, weights, options.where)
+    label = source.column(label, option("label"))
+    weighting = WeightSource(source, weights, options.where)
     reader = FeatureReader(source, features or _default_features(source, [label, *weighting.columns]), options)
     if not 0 < len(reader.columns) <= FEATURE_LIMIT or label in reader.columns:
         raise CubanzError(
-            f"Choose 1 to {FEATURE_LIMIT} numeric columns, other than the label, with --features. {source.seen()}"
+            f"Choose 1 to {FEATURE_LIMIT} numeric columns, other than the label, with {option('features')}. "
+            f"{source.seen()}"
         )
     reader.announce()
     identifiers = repeat_columns(source)
     rows = Rows(source, reader.columns + weighting.columns, [label, *identifiers], options.where)
-    pieces = [
-        (*reader.convert(piece), class_names(piece[label]), weighting.of(piece), {n: piece[n] for n in identifiers})
-        for piece in rows.within_limit()
-    ]
-    planes, counts, classes, shares, identities = zip(*pieces, strict=True)
+    planes, counts, classes, weight_parts, identities = [], [], [], [], []
+    for piece in rows.within_limit():
+        piece_planes, missing = reader.convert(piece)
+        planes.append(piece_planes)
+        counts.append(missing)
+        classes.append(class_names(piece[label]))
+        weight_parts.append(weighting.of(piece))
+        identities.append({name: piece[name] for name in identifiers})
     reader.report(np.sum(counts, axis=0))
-    values, names = np.hstack(planes), np.concatenate(classes)
-    share = weighting.joined(shares, len(names))
-    kept = ~np.isin(names, BLANKS) & ~np.isnan(values).all(axis=0) & (share > 0)
+    values = np.hstack(planes)
+    names = np.concatenate(classes)
+    row_weights = weighting.joined(weight_parts, len(names))
+    kept = ~np.isin(names, BLANKS) & ~np.isnan(values).all(axis=0) & (row_weights > 0)
     if not kept.any():
         raise CubanzError(f"{source.label} has no row with both a label and features.")
     if not kept.all():
@@ -125,9 +146,9 @@ def read_labelled(
     )
     labels = np.isin(names[kept], list(chosen)).astype(np.float32)
     return Labelled(
-        tuple(reader.columns),
-        np.ascontiguousarray(values[:, kept]),
-        labels,
-        weighting.normalised(share[kept]),
-        {name: column[kept] for name, column in joined(identities).items()},
+        features=tuple(reader.columns),
+        planes=np.ascontiguousarray(values[:, kept]),
+        labels=labels,
+        weights=weighting.normalised(row_weights[kept]),
+        identifiers={name: column[kept] for name, column in joined(identities).items()},
     )

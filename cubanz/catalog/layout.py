@@ -9,7 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from ..bands import in_wavelength_order, match_bands
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option
 from ..io.source import Field, Source
 from ..photometry import Origin
 from .conventions import AB_OFFSETS, REDSHIFTS, Extinction
@@ -97,7 +97,7 @@ def _choose(source: Source, options: ColumnOptions, origin: Origin | None) -> Fa
         and len(match_bands(lead.bands, other.bands)) >= max(enough, 1)
     ]
     if rivals:
-        choices = listed(f"--values '{family.pattern}' ({' '.join(family.bands)})" for family in (lead, *rivals))
+        choices = listed(f"{option('values', family.pattern)} ({' '.join(family.bands)})" for family in (lead, *rivals))
         raise CubanzError(f"{source.label} has more than one set of photometry. Choose with one of: {choices}.")
     for other in found:
         if other.convention.companion and "{band}" in other.pattern and not match_bands(lead.bands, other.bands):
@@ -118,7 +118,8 @@ def _family(source: Source, options: ColumnOptions, origin: Origin | None) -> tu
     if family is None and options.values:
         family = named(source, options)
         if family is None:
-            raise CubanzError(f"No column of {source.label} fits --values {','.join(options.values)}. {source.seen()}")
+            given = option("values", ",".join(options.values))
+            raise CubanzError(f"No column of {source.label} fits {given}. {source.seen()}")
     if family is None and source.headerless:
         family, last = by_position(
             source, options.bands or (origin.given_bands if origin and not origin.pattern else ())
@@ -127,8 +128,8 @@ def _family(source: Source, options: ColumnOptions, origin: Origin | None) -> tu
     family = family or _choose(source, options, origin)
     if family is None:
         raise CubanzError(
-            f"Found no magnitudes or fluxes in {source.label}. {source.seen()} Name yours with --values and --errors, "
-            "as in --values 'm_{band}' --errors 'dm_{band}'."
+            f"Found no magnitudes or fluxes in {source.label}. {source.seen()} Name yours with {option('values')} and "
+            f"{option('errors')}, as in {option('values', 'm_{band}')} and {option('errors', 'dm_{band}')}."
         )
     if origin and family.pattern.lower() == origin.pattern.lower():
         if not options.errors and expand(" ".join(origin.given_errors), family.bands[0], source.names):
@@ -141,7 +142,7 @@ def _family(source: Source, options: ColumnOptions, origin: Origin | None) -> tu
 def _unit(source: Source, member: Member, given: str | None) -> Unit:
     if given is not None:
         if (unit := parse_unit(given, member.band)) is None:
-            raise CubanzError(f"--unit {given} is not a unit of brightness. Give {UNIT_HELP}.")
+            raise CubanzError(f"{option('unit', given)} is not a unit of brightness. Give {UNIT_HELP}.")
         return unit
     written = source.fields[member.value].unit
     stated = parse_unit(written, member.band) if written else None
@@ -154,7 +155,9 @@ def _unit(source: Source, member: Member, given: str | None) -> Unit:
     if not (written or flux_like) and ("mag" in member.value.lower() or 8 < source.typical(member.value) < 35):
         return Unit("AB magnitudes")
     cause = f"is in {written}, which is not a flux density" if written else "has no unit"
-    raise CubanzError(f"Column {member.value} of {source.label} {cause}. Say what it holds with --unit: {UNIT_HELP}.")
+    raise CubanzError(
+        f"Column {member.value} of {source.label} {cause}. Say what it holds with {option('unit')}: {UNIT_HELP}."
+    )
 
 
 def _band_columns(source: Source, member: Member, options: ColumnOptions) -> BandColumns:
@@ -232,7 +235,7 @@ def _layout(source: Source, options: ColumnOptions, origin: Origin | None) -> La
 def find_redshift(source: Source, layout: Layout) -> str | None:
     """The column of spectroscopic redshifts, if there is one."""
     if layout.options.redshift:
-        return source.column(layout.options.redshift, "--redshift")
+        return source.column(layout.options.redshift, option("redshift"))
     spare = [name for name in source.names if name not in layout.used and not source.fields[name].width]
     for usual in REDSHIFTS:
         for name in (name for name in spare if name.lower() == usual):

@@ -1,7 +1,5 @@
 """Opens the table of a file that holds the photometry."""
 
-from typing import Any
-
 from ..errors import CubanzError
 from ..io.files import open_source
 from ..io.source import Source
@@ -10,7 +8,7 @@ from .layout import find_layout
 from .options import ColumnOptions
 
 
-def open_catalog(catalog: Any, options: ColumnOptions, origin: Origin | None = None) -> Source:
+def open_catalog(catalog: object, options: ColumnOptions, origin: Origin | None = None) -> Source:
     """Of a file's several tables, the one with photometry."""
 
     def usable(source: Source) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from .._util.names import name_list
-from ..errors import CubanzError, listed, suggestion
+from ..errors import CubanzError, listed, option, suggestion
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class ColumnOptions:
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
+        """The options from a caller's keywords. None stands for the default, and an unknown keyword is an error."""
         if not given:
             return cls()
         known = [field.name for field in fields(cls)]
@@ -33,6 +34,6 @@ class ColumnOptions:
         given = {name: value for name, value in given.items() if value is not None}
         lists: dict[str, Any] = {name: name_list(given.get(name)) for name in ("bands", "values", "errors")}
         if len(set(lists["bands"])) < len(lists["bands"]):
-            raise CubanzError(f"--bands names a band twice: {listed(lists['bands'])}.")
+            raise CubanzError(f"{option('bands')} names a band twice: {listed(lists['bands'])}.")
         given |= {name: str(given[name]) for name in ("unit", "redshift", "where") if name in given}
         return cls(**given | lists)

@@ -1,13 +1,12 @@
-"""Turns a catalogue's rows into `Photometry`, and says what it met."""
+"""Turns a catalogue's rows into `Photometry`, and counts the values that are missing or undetected."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 
 from .._util.messages import log, warn
 from .._util.names import match_name
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option, setting
 from ..io.source import Chunk, Source, chunk_rows
 from ..io.values import as_floats
 from ..kernels.loader import kernels
@@ -17,6 +16,10 @@ from .layout import BandColumns, Layout, find_layout
 from .options import ColumnOptions
 
 VALUE_KINDS: tuple[str, ...] = kernels.VALUE_KINDS
+# A correction for dust multiplies a flux. One outside -0.75 to 10 mag comes of a sentinel in the dust column.
+LEAST_DUST_GAIN = 0.5
+MOST_DUST_GAIN = 1e4
+BANDS_IN_NOTES = 12  # so that a note stays about one line long
 
 
 class PhotometryReader:
@@ -25,12 +28,14 @@ class PhotometryReader:
     def __init__(
         self, source: Source, options: ColumnOptions, origin: Origin | None = None, errors: bool = True
     ) -> None:
-        self.source, self._expected = source, origin
+        self.source = source
+        self._expected = origin
         self.layout: Layout = find_layout(source, options, origin)
         self.bands = origin.bands if origin else tuple(self.layout.columns)
         if len(self.bands) > kernels.BAND_LIMIT:
             raise CubanzError(
-                f"{source.label} has {len(self.bands)} bands; the limit is {kernels.BAND_LIMIT}. Choose with --bands."
+                f"{source.label} has {len(self.bands)} bands; the limit is {kernels.BAND_LIMIT}. "
+                f"Choose with {option('bands')}."
             )
         self.lacking_errors = [band for band, columns in self.layout.columns.items() if not columns.member.error]
         self.has_errors = origin.has_errors if origin else errors and not self.lacking_errors
@@ -43,10 +48,12 @@ class PhotometryReader:
 
     @property
     def columns(self) -> list[str]:
+        """The columns that `convert` needs."""
         return self.layout.used + self.exact
 
     @property
     def exact(self) -> list[str]:
+        """Those of `columns` that must keep their own type."""
         return [self._system] if self._system else []
 
     def _shifts_to(self, origin: Origin) -> dict[str, float]:
@@ -56,10 +63,13 @@ class PhotometryReader:
         return {band: shift for band, shift in shifts.items() if shift}
 
     def _require_bands(self, origin: Origin) -> None:
-        source, shared = self.source, [band for band in origin.bands if band in self.layout.columns]
+        source = self.source
+        shared = [band for band in origin.bands if band in self.layout.columns]
         if len(shared) < fewest_bands(len(origin.bands)):
             has = f"only {listed(shared)}" if shared else f"none of them, only {listed(self.layout.columns)}"
-            remedy = "Name its bands in order with --bands." if source.headerless else "Name yours with --values."
+            remedy = f"Name yours with {option('values')}."
+            if source.headerless:
+                remedy = f"Name its bands in order with {option('bands')}."
             raise CubanzError(
                 f"The model was trained on {listed(origin.bands)}, but {source.label} has {has}. It needs "
                 f"{fewest_bands(len(origin.bands))} or more. {source.seen()} {remedy}"
@@ -67,7 +77,8 @@ class PhotometryReader:
         if origin.has_errors and self.lacking_errors:
             raise CubanzError(
                 f"The model was trained with errors, but {source.label} has none for {listed(self.lacking_errors)}. "
-                f"{source.seen()} Name them with --errors, or train a model with --set use_errors=false."
+                f"{source.seen()} Name them with {option('errors')}, or train a model with "
+                f"{setting('use_errors', False)}."
             )
 
     def _require_alike(self, origin: Origin) -> None:
@@ -83,10 +94,12 @@ class PhotometryReader:
     def _mismatch(self, trained: str, found: str) -> CubanzError:
         return CubanzError(
             f"The model was trained on {trained}, but {self.source.label} holds {found}, so the redshifts would be "
-            "biased. Train on matching photometry, or pass --allow-mismatch if you know that they agree."
+            f"biased. Train on matching photometry, or pass {option('allow_mismatch', True)} if you know that they "
+            "agree."
         )
 
     def systems(self, chunk: Chunk) -> set[str]:
+        """The photometric systems that these rows name."""
         found = np.unique(np.ma.compressed(chunk[self._system])) if self._system else np.array([])
         return {name.strip() for name in found.astype(str)} - {""}
 
@@ -94,14 +107,16 @@ class PhotometryReader:
         """The photometry, and how many values of each of VALUE_KINDS each band has. Safe in threads."""
         trained = self._expected.systems if self._expected and not self.layout.options.allow_mismatch else ()
         if trained and (other := self.systems(chunk) - set(trained)):
-            raise self._mismatch(f"PHOTSYS {listed(trained)}", f"PHOTSYS {listed(sorted(other))} (--where can select)")
+            raise self._mismatch(
+                f"PHOTSYS {listed(trained)}", f"PHOTSYS {listed(sorted(other))} ({option('where')} can select)"
+            )
         flux, error = np.empty((2, len(self.bands), chunk_rows(chunk)), np.float32)
         counts = np.zeros((len(self.bands), len(VALUE_KINDS)), np.int64)
         for at, band in enumerate(self.bands):
             if band not in self.layout.columns:
                 flux[at] = error[at] = np.nan
             elif flux.size:
-                self._settle(self.layout.columns[band], chunk, flux[at], error[at], counts[at])
+                self._convert_band(self.layout.columns[band], chunk, flux[at], error[at], counts[at])
             if band in self._shifts:
                 gain = 10 ** (-0.4 * self._shifts[band])
                 flux[at] *= gain
@@ -110,8 +125,12 @@ class PhotometryReader:
             error[:] = np.nan
         return Photometry(self.bands, flux, error, self.has_errors), counts
 
-    def _settle(self, band: BandColumns, chunk: Chunk, flux: np.ndarray, error: np.ndarray, counts: np.ndarray) -> None:
-        member, unit = band.member, band.unit
+    def _convert_band(
+        self, band: BandColumns, chunk: Chunk, flux: np.ndarray, error: np.ndarray, counts: np.ndarray
+    ) -> None:
+        """Fills one band's `flux`, `error` and `counts` from its columns."""
+        member = band.member
+        unit = band.unit
 
         def numbers(name: str) -> np.ndarray:
             column = chunk[name] if member.index is None else chunk[name].reshape(len(flux), -1)[:, member.index]
@@ -130,17 +149,23 @@ class PhotometryReader:
             with np.errstate(all="ignore"):
                 dust = numbers(band.dust)
                 gain = np.exp(dust * (band.dust_scale / MAG_PER_LOG)) if band.dust_scale else 1 / dust
-                gain = np.where((gain > 0.5) & (gain < 1e4), gain, np.nan).astype(np.float32)
+                gain = np.where((gain > LEAST_DUST_GAIN) & (gain < MOST_DUST_GAIN), gain, np.nan).astype(np.float32)
             counts[VALUE_KINDS.index("sentinel")] += np.count_nonzero(np.isnan(gain) & ~np.isnan(flux))
             flux *= gain
             error *= gain
 
     def origin(self, bands: tuple[str, ...], systems: set[str]) -> Origin:
-        layout, options = self.layout, self.layout.options
-        known = Origin(bands, self.has_errors, layout.survey, layout.family, layout.extinction, tuple(sorted(systems)))
+        """What a model that is trained on these bands of this catalogue remembers of it."""
+        layout = self.layout
+        options = layout.options
         positional = not any("{band}" in value for value in options.values) and (options.values or not layout.pattern)
-        return replace(
-            known,
+        return Origin(
+            bands=bands,
+            has_errors=self.has_errors,
+            survey=layout.survey,
+            family=layout.family,
+            extinction=layout.extinction,
+            systems=tuple(sorted(systems)),
             pattern=layout.pattern,
             given_bands=options.bands if positional else (),
             given_values=options.values,
@@ -150,29 +175,37 @@ class PhotometryReader:
 
     def announce(self) -> None:
         """Says which columns are taken."""
-        layout, bands = self.layout, list(self.layout.columns.values())
+        layout = self.layout
+        bands = list(self.layout.columns.values())
         if not log.isEnabledFor(logging.INFO) and not self.lacking_errors and len(bands) == len(self.bands):
             return
 
         def names(kind: str) -> str:
-            return listed(dict.fromkeys(filter(None, (getattr(band.member, kind) for band in bands))), 12)
+            return listed(dict.fromkeys(filter(None, (getattr(band.member, kind) for band in bands))), BANDS_IN_NOTES)
 
         survey = f"{layout.survey} {layout.family}".strip()
         units = " and ".join(dict.fromkeys(band.unit.name for band in bands)) + (f"; {survey}" if survey else "")
-        log.info("%s: bands %s from %s (%s).", self.source.label, listed(layout.columns, 12), names("value"), units)
+        log.info(
+            "%s: bands %s from %s (%s).",
+            self.source.label,
+            listed(layout.columns, BANDS_IN_NOTES),
+            names("value"),
+            units,
+        )
         if self.has_errors:
             log.info("Errors from %s.", names("error"))
         elif len(self.lacking_errors) == len(bands):
             log.info("No error columns found.")
         elif self.lacking_errors and not self._expected:
             warn(
-                "No errors found for %s, so none are used. Leave such bands out with --bands.",
+                "No errors found for %s, so none are used. Leave such bands out with %s.",
                 listed(self.lacking_errors),
+                option("bands"),
             )
         else:
             log.info("The error columns are not used.")
         if dust := [band.dust for band in bands if band.dust]:
-            log.info("Corrected for Galactic extinction with %s.", listed(dict.fromkeys(dust), 12))
+            log.info("Corrected for Galactic extinction with %s.", listed(dict.fromkeys(dust), BANDS_IN_NOTES))
         elif layout.extinction:
             log.info("Taken as %s for Galactic extinction.", layout.extinction)
         if self._shifts:
@@ -182,11 +215,12 @@ class PhotometryReader:
             warn("%s has no band %s, which counts as unobserved in every row.", self.source.label, listed(absent))
 
     def report(self, counts: np.ndarray) -> None:
-        """Says how many special values were met."""
+        """Notes how many values were unobserved or undetected, from the summed counts of `convert`."""
         for kind, column in zip(VALUE_KINDS, np.transpose(counts), strict=True) if np.any(counts) else ():
             if column.any():
                 where = listed(
-                    (f"{band} {count:,}" for band, count in zip(self.bands, column, strict=True) if count), 12
+                    (f"{band} {count:,}" for band, count in zip(self.bands, column, strict=True) if count),
+                    BANDS_IN_NOTES,
                 )
                 meaning = "Undetected" if kind == "undetected" else f"Unobserved ({kind})"
                 log.info("%s: %s values (%s).", meaning, f"{column.sum():,}", where)

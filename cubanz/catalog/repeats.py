@@ -9,7 +9,7 @@ from ..io.source import Chunk, Source
 from ..io.values import as_floats
 from .conventions import IDS, POSITIONS, first_present, identifiers
 
-SAME_OBJECT = np.radians(1 / 3600)
+SAME_OBJECT = np.radians(1 / 3600)  # ground-based images do not resolve two objects within an arcsecond
 # Rows under one id whose redshifts differ by more than this share of 1 + z are not one galaxy.
 SAME_REDSHIFT = 0.01
 # A value that more than this share of the rows have, and more than PLACEHOLDER_ROWS, stands for "unknown".
@@ -41,7 +41,7 @@ def row_hashes(planes: np.ndarray) -> np.ndarray:
     keys = np.zeros(planes.shape[1], np.uint64)
     for plane in planes:
         keys = (keys ^ (keys >> np.uint64(29))) + plane.astype(np.uint64)
-        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys *= np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing
     return keys
 
 

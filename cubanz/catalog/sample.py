@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._util.messages import log, warn
 from .._util.names import match_name
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option
 from ..io.rows import Rows, WeightSource, class_names
 from ..io.source import Chunk, joined
 from ..io.values import as_floats
@@ -20,7 +20,7 @@ from .options import ColumnOptions
 from .reader import PhotometryReader
 from .repeats import repeat_columns, repeat_groups, sky_directions
 
-LOWEST_GALAXY = 0.002
+LOWEST_GALAXY = 0.002  # 600 km/s, about the escape speed of the Milky Way, so that nearly every star is below it
 STARS = ("star",)
 QUASARS = ("qso", "quasar")
 
@@ -43,24 +43,26 @@ class Sample:
         return len(self.z)
 
     def require_redshifts(self, purpose: str, other: str = "") -> None:
+        """Raises CubanzError if there is no redshift column. `purpose` and `other` are as for `usable`."""
         source = self.reader.source
         if self.redshift is None:
             band = next((name for name in self.reader.layout.used if name.lower() == "z"), None)
             note = f" Column {band} is taken as a band." if band else ""
             raise CubanzError(
                 f"{source.label} has no column of spectroscopic redshifts to {purpose}.{note} {source.seen()} "
-                f"Name it with --redshift{other}."
+                f"Name it with {option('redshift')}{other}."
             )
 
     def spectra(
         self, purpose: str, unfit: dict[str, np.ndarray] | None = None, fewest: int = 1, other: str = ""
     ) -> Spectra:
-        """The rows that no reason rules out. Those left out are counted aloud."""
+        """The galaxies in the rows that `usable` selects."""
         return self.spectra_in(self.usable(purpose, unfit, fewest, other))
 
     def spectra_in(self, rows: np.ndarray) -> Spectra:
         """The rows that a mask selects, with repeats of one galaxy labelled."""
-        photometry, z = self.photometry.take(rows), self.z[rows]
+        photometry = self.photometry.take(rows)
+        z = self.z[rows]
         groups = repeat_groups({name: column[rows] for name, column in self.others.items()}, photometry.flux, z)
         if repeats := np.count_nonzero(groups != np.arange(len(groups))):
             log.info("%s rows repeat another's galaxy. Every split keeps a galaxy's rows together.", f"{repeats:,}")
@@ -73,9 +75,15 @@ class Sample:
     def usable(
         self, purpose: str, unfit: dict[str, np.ndarray] | None = None, fewest: int = 1, other: str = ""
     ) -> np.ndarray:
-        """Which rows `spectra` takes."""
+        """A mask of the rows with a weight that no reason rules out, the sample's own or one in `unfit`.
+
+        A note counts the rest. Fewer than `fewest` rows is an error, whose message says what they were wanted for
+        (`purpose`, such as "train on") and ends with any `other` remedy.
+        """
         self.require_redshifts(purpose, other)
-        label, kept, reasons = self.reader.source.label, np.ones(len(self), bool), []
+        label = self.reader.source.label
+        kept = np.ones(len(self), bool)
+        reasons = []
         for reason, rows in (self.unfit | (unfit or {}) | {"a weight of zero": self.weights == 0}).items():
             if count := np.count_nonzero(kept & rows):
                 reasons.append(f"{count:,} with {reason}")
@@ -91,14 +99,16 @@ class Sample:
         return kept
 
     def untrainable(self) -> dict[str, np.ndarray]:
+        """For each reason that applies only to training, the rows that it rules out."""
         needed = fewest_bands(len(self.photometry.bands))
         return {
             f"a redshift below {LOWEST_GALAXY}, as stars have": self.z < LOWEST_GALAXY,
-            f"fewer than {needed} observed bands": self.photometry.observed() < needed,
-            "no detection in any band": (self.photometry.flux > 0).sum(axis=0) == 0,
+            f"fewer than {needed} observed bands": ~self.photometry.has_enough_bands(),
+            "no detection in any band": ~self.photometry.has_detection(),
         }
 
     def trainable(self) -> int:
+        """How many rows can be trained on."""
         return int(np.sum(~np.any([*self.unfit.values(), *self.untrainable().values(), self.weights == 0], axis=0)))
 
     def training_rows(self, fewest: int) -> np.ndarray:
@@ -111,7 +121,8 @@ def _other_classes(names: np.ndarray, column: str, where: str | None) -> dict[st
 
     Stars are always left out. So are quasars, unless `where` selects by class or there are no galaxies.
     """
-    stars, quasars = np.isin(names, STARS), np.isin(names, QUASARS)
+    stars = np.isin(names, STARS)
+    quasars = np.isin(names, QUASARS)
     selected = False
     if where:
         from ..io.where import column_names  # it imports pyarrow, which is slow
@@ -123,14 +134,18 @@ def _other_classes(names: np.ndarray, column: str, where: str | None) -> dict[st
 
 
 def read_sample(
-    catalog: Any,
+    catalog: object,
     options: ColumnOptions,
     origin: Origin | None = None,
-    weights: Any = None,
+    weights: str | ArrayLike | None = None,
     errors: bool = True,
     others: Sequence[str] = (),
 ) -> Sample:
-    """Without a model's `origin`, a band that is empty in every row is dropped."""
+    """Reads the photometry, redshifts and weights of a catalogue's selected rows, and the columns in `others`.
+
+    With a model's `origin` the bands are the model's. Without it, a band that is empty in every row is dropped, and
+    `errors` says whether to use the errors.
+    """
     source = open_catalog(catalog, options, origin)
     reader = PhotometryReader(source, options, origin, errors)
     redshift = find_redshift(source, reader.layout)
@@ -138,37 +153,49 @@ def read_sample(
         [found for name in usual if redshift and (found := match_name(name, source.names))][:1]
         for usual in (SPECTRAL_CLASSES, REDSHIFT_WARNINGS)
     )
-    weighting, numbers = WeightSource(source, weights, options.where), [*filter(None, [redshift]), *warnings]
+    weighting = WeightSource(source, weights, options.where)
+    numbers = [*filter(None, [redshift]), *warnings]
     reader.announce()
     if redshift:
         log.info("Redshifts from %s.", redshift)
     others = list(dict.fromkeys([*others, *repeat_columns(source)]))
-    parts, counts, systems, extras, shares, passed = [], [], set(), [], [], []
+    parts, counts, extras, weight_parts, other_parts = [], [], [], [], []
+    systems = set()
     exact = reader.exact + classes + [name for name in others if name in source.fields]
     rows = Rows(source, [*reader.columns, *numbers, *weighting.columns, *others], exact, options.where)
     for piece in rows.within_limit():
-        passed.append({name: piece[name] for name in others})
-        shares.append(weighting.of(piece))
-        photometry, met = reader.convert(piece)
+        other_parts.append({name: piece[name] for name in others})
+        weight_parts.append(weighting.of(piece))
+        photometry, piece_counts = reader.convert(piece)
         parts.append(photometry)
-        counts.append(met)
+        counts.append(piece_counts)
         systems |= reader.systems(piece)
         extras.append({name: as_floats(piece[name], name, np.float64) for name in numbers})
         extras[-1] |= {name: class_names(piece[name]) for name in classes}
     reader.report(np.sum(counts, axis=0))
-    photometry, extra = Photometry.join(parts), joined(extras)
+    photometry = Photometry.join(parts)
+    extra = joined(extras)
     if origin is None and (empty := np.isnan(photometry.flux).all(axis=1)).any() and not empty.all():
         warn("Dropped %s, with no measurement in any row.", listed(np.array(photometry.bands)[empty]))
         photometry = photometry.take_bands(~empty)
     z = extra[redshift] if redshift else np.full(len(photometry), np.nan)
     if z.ndim > 1:
-        raise CubanzError(f"Column {redshift} holds several values in each row. Name one of redshifts with --redshift.")
+        raise CubanzError(
+            f"Column {redshift} holds several values in each row. Name one of redshifts with {option('redshift')}."
+        )
     known = has_redshift(z)
     unfit = {"no redshift": ~known}
     for name in classes:
         unfit |= _other_classes(extra[name], name, options.where)
     unfit |= {f"{name} set": np.nan_to_num(extra[name]) != 0 for name in warnings}
-    origin, z = origin or reader.origin(photometry.bands, systems), np.where(known, z, np.nan).astype(np.float32)
     return Sample(
-        reader, photometry, origin, redshift, z, weighting.joined(shares, len(z)), unfit, rows.read, joined(passed)
+        reader=reader,
+        photometry=photometry,
+        origin=origin or reader.origin(photometry.bands, systems),
+        redshift=redshift,
+        z=np.where(known, z, np.nan).astype(np.float32),
+        weights=weighting.joined(weight_parts, len(z)),
+        unfit=unfit,
+        rows_read=rows.read,
+        others=joined(other_parts),
     )

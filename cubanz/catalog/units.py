@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..bands import VEGA_TO_AB
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option
 from ..photometry import AB_ZERO_POINT
 
 MAGGY = 10 ** (0.4 * AB_ZERO_POINT)  # in nJy
@@ -28,7 +28,7 @@ def _for_band(table: dict[str, float], band: str, system: str) -> float:
     if band.lower() not in table:
         raise CubanzError(
             f"{system} magnitudes are known only for the bands {listed(table)}, not {band}. Convert that band to AB "
-            "and pass --unit AB, or leave it out with --bands."
+            f"and pass {option('unit', 'AB')}, or leave it out with {option('bands')}."
         )
     return table[band.lower()]
 

@@ -13,7 +13,8 @@ class ArrowSource(Source):
     def __init__(self, table: pa.Table | pa.RecordBatch) -> None:
         table = pa.table(table)
         self._table = table.rename_columns(unique_names(table.column_names))
-        self.label, self.rows = "the table", len(table)
+        self.label = "the table"
+        self.rows = len(table)
         self._describe(self._table.schema)
 
     def _describe(self, schema: pa.Schema) -> None:
@@ -21,9 +22,13 @@ class ArrowSource(Source):
         described = astropy_columns((schema.metadata or {}).get(b"table_meta_yaml", b"").splitlines())
         self.fields = {}
         for field in schema:
-            said = {key.decode(): text.decode(errors="replace") for key, text in (field.metadata or {}).items()}
-            said = described.get(field.name, {}) | said
-            self.fields[field.name] = Field(str(said.get("unit", "")), self._width(field), said.get("description", ""))
+            own = {key.decode(): text.decode(errors="replace") for key, text in (field.metadata or {}).items()}
+            metadata = described.get(field.name, {}) | own
+            self.fields[field.name] = Field(
+                unit=str(metadata.get("unit", "")),
+                width=self._width(field),
+                description=metadata.get("description", ""),
+            )
 
     def _width(self, field: pa.Field) -> int:
         if pa.types.is_list(field.type) or pa.types.is_large_list(field.type):
@@ -44,7 +49,7 @@ class ArrowSource(Source):
         extents = {name: Extent() for name in exact if not pa.types.is_floating(self._schema.field(name).type)}
         for batch in self._batches(list(extents)) if extents else ():
             for name, extent in extents.items():
-                extent.take_in(batch[name])
+                extent.update(batch[name])
         for batch in self._batches(names):
             yield {name: to_numpy(batch[name], name, extents.get(name)) for name in names}
 
@@ -53,7 +58,8 @@ class ParquetSource(ArrowSource):
     def __init__(self, path: Path) -> None:
         import pyarrow.parquet as pq
 
-        self.path, self.label = path, path.name
+        self.path = path
+        self.label = path.name
         with pq.ParquetFile(path) as file:
             self.rows = file.metadata.num_rows
             self._describe(file.schema_arrow)

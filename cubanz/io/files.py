@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from ..errors import CubanzError, listed
 from .masks import with_masks
@@ -35,8 +34,8 @@ def reading(label: str) -> Iterator[None]:
         raise CubanzError(f"Cannot read {label}: {cause}. Check that the file is whole, and is {FORMATS}.") from error
 
 
-def open_source(catalog: Any, usable: Callable[[Source], bool] = lambda _: True) -> Source:
-    """Of a file's several tables, the one that is usable."""
+def open_source(catalog: object, usable: Callable[[Source], bool] = lambda _: True) -> Source:
+    """A path or a table as a `Source`. Of a file's several tables, it is the one named, or else the one `usable`."""
     if isinstance(catalog, Source):
         return catalog
     if not isinstance(catalog, str | PathLike):
@@ -52,7 +51,8 @@ def open_source(catalog: Any, usable: Callable[[Source], bool] = lambda _: True)
     with reading(path.name):
         tables = _tables(path)
         for table in tables:
-            table.path, table.label = path, path.name
+            table.path = path
+            table.label = path.name
         tables = [with_masks(table) for table in tables]
     if not tables:
         raise CubanzError(f"{path.name} holds no table. Give a catalogue file, with one row for each galaxy.")
@@ -83,7 +83,7 @@ def _tables(path: Path) -> list[Source]:
         from .arrow import ParquetSource
 
         return [ParquetSource(path)]
-    if b"\x89HDF\r\n\x1a\n" in head[:4104] and not gzipped:
+    if b"\x89HDF\r\n\x1a\n" in head[:4104] and not gzipped:  # a user block of up to 4096 bytes may come first
         from .hdf5 import hdf5_tables
 
         return hdf5_tables(path)

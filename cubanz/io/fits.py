@@ -13,9 +13,9 @@ from .._util.messages import warn
 from ..errors import CubanzError
 from .source import CHUNK_ROWS, Chunk, Field, MemorySource, Source, row_runs, unique_names
 
-CHUNK_BYTES = 1 << 24
+CHUNK_BYTES = 1 << 24  # whole rows are read, so this bounds the memory for a wide table
 CARD_TEXT = 68  # the characters of text that one header card holds
-MOST_COLUMNS = 999
+MOST_COLUMNS = 999  # the FITS standard's limit
 RECORD = 2880  # a FITS file is made of records of this many bytes
 
 
@@ -33,7 +33,8 @@ def fits_tables(path: Path, gzipped: bool) -> list[Source]:
                 table.fields = {column.name: Field(column.unit or "") for column in hdu.columns}
             else:
                 continue
-            table.path, table.part = path, f"{number} {hdu.name}".strip()
+            table.path = path
+            table.part = f"{number} {hdu.name}".strip()
             tables.append(table)
     return tables
 
@@ -43,7 +44,9 @@ class FitsSource(Source):
     rows: int
 
     def __init__(self, hdu: fits.BinTableHDU, gzipped: bool) -> None:
-        self.rows, self._start, self._gzipped = hdu.header["NAXIS2"], hdu.fileinfo()["datLoc"], gzipped
+        self.rows = hdu.header["NAXIS2"]
+        self._start = hdu.fileinfo()["datLoc"]
+        self._gzipped = gzipped
         names = unique_names(column.name or "" for column in hdu.columns)
         self._columns = dict(zip(names, hdu.columns, strict=True))
         self._record = np.dtype([(name, column.dtype.newbyteorder(">")) for name, column in self._columns.items()])
@@ -77,7 +80,9 @@ class FitsSource(Source):
             return stored == ord("T")
         if stored.dtype.kind == "S":
             return np.strings.rstrip(stored, b" ")
-        values, scale, zero = stored.astype(stored.dtype.newbyteorder("=")), column.bscale or 1, column.bzero or 0
+        values = stored.astype(stored.dtype.newbyteorder("="))
+        scale = column.bscale or 1
+        zero = column.bzero or 0
         if stored.dtype.kind == "i" and scale == 1 and zero == -np.iinfo(values.dtype).min:
             values = values.view(f"u{values.itemsize}") + np.dtype(f"u{values.itemsize}").type(zero)
         elif scale != 1 or zero != 0:
@@ -115,7 +120,9 @@ class FitsWriter:
         if len(first) > MOST_COLUMNS:
             raise CubanzError(f"FITS holds {MOST_COLUMNS} columns, not {len(first):,}. Keep fewer, or write Parquet.")
         names = _column_names(first)
-        cards: list[tuple[str, Any]] = [("LONGSTRN", "OGIP 1.0")]  # declares that long text goes on in CONTINUE cards
+        cards: list[tuple[str, object]] = [
+            ("LONGSTRN", "OGIP 1.0")
+        ]  # declares that long text goes on in CONTINUE cards
         formats = []
         for number, (name, column) in enumerate(first.items(), 1):
             code, stored = self._format(column)
@@ -129,11 +136,12 @@ class FitsWriter:
                 cards.append((f"TZERO{number}", -int(np.iinfo(stored).min)))
             if column.dtype.kind in "iu" and isinstance(column, np.ma.MaskedArray):
                 cards.append((f"TNULL{number}", self._null(column, stored)))
-            said = {"TUNIT": fields[name].unit, "TCOMM": fields[name].description}
+            texts = {"TUNIT": fields[name].unit, "TCOMM": fields[name].description}
             if names[name] != _printable(name):
-                said["TCOMM"] = f"{name} {said['TCOMM']}".strip()
-            cards += [(f"{key}{number}", _printable(text)) for key, text in said.items() if text]
-        self._record, self._header = np.dtype(formats), fits.BinTableHDU().header
+                texts["TCOMM"] = f"{name} {texts['TCOMM']}".strip()
+            cards += [(f"{key}{number}", _printable(text)) for key, text in texts.items() if text]
+        self._record = np.dtype(formats)
+        self._header = fits.BinTableHDU().header
         self._header.update(NAXIS1=self._record.itemsize, TFIELDS=len(first))
         self._header.extend(cards + [(key, _printable(v) if isinstance(v, str) else v) for key, v in meta.items()])
         self._file: BinaryIO = path.open("wb")
@@ -159,7 +167,9 @@ class FitsWriter:
     def write(self, chunk: Chunk) -> None:
         records = np.empty(len(next(iter(chunk.values()))), self._record)
         for name, column in chunk.items():
-            data, kind, stored = np.ma.getdata(column), column.dtype.kind, self._record[name].base
+            data = np.ma.getdata(column)
+            kind = column.dtype.kind
+            stored = self._record[name].base
             if kind == "b":
                 data = np.where(data, ord("T"), ord("F"))
             elif kind == "u" and data.itemsize > 1:

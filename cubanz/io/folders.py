@@ -9,7 +9,7 @@ from pathlib import Path
 from .._util.atomic import UNFINISHED, PathName
 from .._util.locks import LOCK
 from .._util.messages import log, warn
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option
 from . import hats
 from .files import split_part
 from .writers import WRITERS
@@ -143,7 +143,9 @@ def find_files(catalogs: Sequence[PathName], outputs: Sequence[Path]) -> tuple[d
 def result_names(names: Sequence[Path], extension: str | None) -> list[Path]:
     """In the input's own format if that can be written, and otherwise FITS. Two inputs never share a name."""
     if extension and (extension := "." + extension.lower().lstrip(".")) not in WRITERS:
-        raise CubanzError(f"Results cannot be written as {extension}. Give --format one of: {listed(WRITERS)}.")
+        raise CubanzError(
+            f"Results cannot be written as {extension}. Give {option('format')} one of: {listed(WRITERS)}."
+        )
     plain = [_unzipped(name) for name in names]
     endings = [extension or (name.suffix if name.suffix.lower() in WRITERS else ".fits") for name in plain]
     stems = [name.with_suffix("") if name.suffix.lower() in READABLE else name for name in plain]

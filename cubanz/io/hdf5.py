@@ -34,9 +34,11 @@ class Hdf5Source(Source):
     rows: int
 
     def __init__(self, path: Path, node: h5py.Group | h5py.Dataset) -> None:
-        self.path, self.part = path, node.name
+        self.path = path
+        self.part = node.name
         if isinstance(node, h5py.Dataset):
-            self.rows, said = len(node), astropy_columns(node.file.get(node.name + ASTROPY_META, []))
+            self.rows = len(node)
+            metadata = astropy_columns(node.file.get(node.name + ASTROPY_META, []))
             shapes = {name: node.dtype[name].shape for name in node.dtype.names}
         else:
             columns = {
@@ -46,15 +48,16 @@ class Hdf5Source(Source):
             }
             self.rows = Counter(map(len, columns.values())).most_common(1)[0][0] if columns else 0
             shapes = {name: item.shape[1:] for name, item in columns.items() if len(item) == self.rows}
-            said = {name: dict(columns[name].attrs) for name in shapes}
+            metadata = {name: dict(columns[name].attrs) for name in shapes}
         self.fields = {}
         for name, shape in shapes.items():
-            unit, description = (_text(said.get(name, {}).get(key, "")) for key in ("unit", "description"))
+            unit, description = (_text(metadata.get(name, {}).get(key, "")) for key in ("unit", "description"))
             self.fields[name] = Field(unit, int(np.prod(shape)) if shape else 0, description)
 
     def chunks(self, names: Sequence[str], exact: Collection[str] = ()) -> Generator[Chunk, None, None]:
         with h5py.File(self.path) as file:
-            node, runs = file[self.part], row_runs(self.rows)
+            node = file[self.part]
+            runs = row_runs(self.rows)
             compound = isinstance(node, h5py.Dataset)
 
             def read(wanted: list[str], rows: slice) -> Chunk:

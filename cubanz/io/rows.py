@@ -1,12 +1,12 @@
 """Reads the chosen rows of a catalogue, in pieces."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._util.messages import log
-from ..errors import CubanzError
+from ..errors import CubanzError, option
 from .files import reading
 from .source import Chunk, MemorySource, Source, chunk_rows, joined, pieces
 from .values import as_floats
@@ -14,7 +14,9 @@ from .values import as_floats
 # A little under a power of two, so that the planes of a piece do not compete for the same cache lines.
 PIECE_ROWS = 16_320
 ROW_NUMBER = "\0row"
-TRAINING_LIMIT = 50_000_000
+TRAINING_LIMIT = 50_000_000  # rows held in memory at once, which take several gigabytes
+MOST_PARTS = 1000  # a reservoir joins its parts at this many, since each costs memory even if it is empty
+LEAST_WEIGHT = 1e-20  # as a share of the largest, so that no weight becomes zero in float32
 
 
 class Rows:
@@ -27,7 +29,9 @@ class Rows:
         self, source: Source, names: Sequence[str], exact: Collection[str], where: str | None, size: int = PIECE_ROWS
     ) -> None:
         self._size = size
-        self.source, self.read, self.selected = source, 0, 0
+        self.source = source
+        self.read = 0
+        self.selected = 0
         self._where = None
         if where:
             from .where import Where
@@ -51,15 +55,15 @@ class Rows:
                 self.selected += chunk_rows(piece)
                 yield piece
         if self._where:
-            log.info("--where keeps %s of %s rows.", f"{self.selected:,}", f"{self.read:,}")
+            log.info("%s keeps %s of %s rows.", option("where"), f"{self.selected:,}", f"{self.read:,}")
 
     def within_limit(self) -> Iterator[Chunk]:
-        """For rows that are all to be held at once."""
+        """The same pieces, for a caller that holds them all. Over TRAINING_LIMIT rows is an error."""
         for piece in self:
             if (self.selected if self._where else self.source.rows or self.selected) > TRAINING_LIMIT:
                 raise CubanzError(
                     f"{self.source.label} has over {TRAINING_LIMIT:,} rows, the limit for training and scoring. Select "
-                    "fewer with --where."
+                    f"fewer with {option('where')}."
                 )
             yield piece
 
@@ -68,24 +72,29 @@ class Reservoir:
     """A uniform random sample of at most `size` of the rows added, in their order."""
 
     def __init__(self, size: int, seed: int = 0) -> None:
-        self._size, self._rng, self._bar = size, np.random.default_rng(seed), 1.0
+        self._size = size
+        self._rng = np.random.default_rng(seed)
+        self._threshold = 1.0  # each row draws a random key, and stays if that is no greater
         self._parts: list[Chunk] = []
         self._keys: list[np.ndarray] = []
 
     def add(self, chunk: Chunk) -> None:
         keys = self._rng.random(chunk_rows(chunk))
-        kept = np.flatnonzero(keys <= self._bar)
+        kept = np.flatnonzero(keys <= self._threshold)
         self._parts.append({name: column[kept] for name, column in chunk.items()})
         self._keys.append(keys[kept])
-        if sum(map(len, self._keys)) > 2 * self._size or len(self._keys) > 1000:
+        if sum(map(len, self._keys)) > 2 * self._size or len(self._keys) > MOST_PARTS:
             self.sample()
 
     def sample(self) -> Chunk:
-        keys, whole = np.concatenate(self._keys), joined(self._parts)
+        """The rows chosen from all those added so far."""
+        keys = np.concatenate(self._keys)
+        whole = joined(self._parts)
         if len(keys) > self._size:
-            self._bar = np.partition(keys, self._size - 1)[self._size - 1]
-        kept = keys <= self._bar
-        self._parts, self._keys = [{name: column[kept] for name, column in whole.items()}], [keys[kept]]
+            self._threshold = np.partition(keys, self._size - 1)[self._size - 1]
+        kept = keys <= self._threshold
+        self._parts = [{name: column[kept] for name, column in whole.items()}]
+        self._keys = [keys[kept]]
         return self._parts[0]
 
 
@@ -94,27 +103,30 @@ def sampled(rows: Rows, size: int) -> Source:
     reservoir = Reservoir(size)
     for piece in rows:
         reservoir.add(piece)
-    columns, whole = reservoir.sample(), rows.source
+    columns = reservoir.sample()
+    whole = rows.source
     blank = np.full(chunk_rows(columns), np.nan, np.float32)
     unread = {
         name: np.broadcast_to(blank[:, None], (len(blank), f.width)) if f.width else blank
         for name, f in whole.fields.items()
     }
     table = MemorySource(unread | columns, whole.label)
-    table.fields, table.headerless = whole.fields, whole.headerless
+    table.fields = whole.fields
+    table.headerless = whole.headerless
     return table
 
 
 class WeightSource:
     """Weights given as a column's name, as an array, or not at all. A blank weight is zero."""
 
-    def __init__(self, source: Source, weights: Any, where: str | None) -> None:
-        self.columns = [source.column(weights, "--weights")] if isinstance(weights, str) else []
+    def __init__(self, source: Source, weights: str | ArrayLike | None, where: str | None) -> None:
+        self.columns = [source.column(weights, option("weights"))] if isinstance(weights, str) else []
         self._array = None if self.columns else weights
         if self._array is not None and where:
-            raise CubanzError("With `where`, give the weights as the name of a column.")
+            raise CubanzError(f"With {option('where')}, give the weights as the name of a column.")
 
     def of(self, piece: Chunk) -> np.ndarray:
+        """The weights in this piece's column, or ones if there is no such column."""
         return (
             as_floats(piece[self.columns[0]], self.columns[0], np.float64)
             if self.columns
@@ -139,7 +151,7 @@ class WeightSource:
     @staticmethod
     def normalised(weights: np.ndarray) -> np.ndarray:
         """With a mean of 1."""
-        weights = np.maximum(weights / weights.max(), 1e-20)
+        weights = np.maximum(weights / weights.max(), LEAST_WEIGHT)
         return (weights / weights.mean()).astype(np.float32)
 
 

@@ -14,8 +14,10 @@ import numpy as np
 from .._util.names import match_name
 from .._util.threads import slices
 from ..errors import CubanzError, listed, suggestion
+from ..photometry import SENTINELS
+from .values import as_floats, as_utf8, objects_to_numpy
 
-CHUNK_ROWS = 65_536
+CHUNK_ROWS = 65_536  # enough to hide the cost of a call, at half a megabyte for a float64 column
 Chunk = dict[str, np.ndarray]
 
 
@@ -24,7 +26,8 @@ class Field(NamedTuple):
     width: int = 0  # the length of a vector column
     description: str = ""
 
-    def said(self) -> dict[str, str]:
+    def metadata(self) -> dict[str, str]:
+        """The unit and description by name, leaving out any that is empty."""
         return {key: text for key, text in (("unit", self.unit), ("description", self.description)) if text}
 
 
@@ -60,15 +63,14 @@ class Source(ABC):
         return found
 
     def seen(self) -> str:
+        """A sentence for messages that lists the columns."""
         return f"Columns seen: {listed(self.names)}."
 
     def typical(self, name: str) -> float:
         """The median of a column's first values, leaving out blanks and sentinels. NaN if none is left."""
-        from .values import as_floats
-
         with closing(self.chunks([name])) as chunks:
             values = as_floats(next(chunks)[name][:CHUNK_ROWS], name, np.float64)
-        values = values[np.isfinite(values) & ~np.isin(np.abs(np.trunc(values)), (99, 999, 9999))]
+        values = values[np.isfinite(values) & ~np.isin(np.abs(np.trunc(values)), np.abs(SENTINELS))]
         return float(np.median(values)) if values.size else np.nan
 
 
@@ -95,6 +97,7 @@ def astropy_columns(lines: Sequence[bytes]) -> dict[str, dict[str, str]]:
 
 
 def row_runs(rows: int, size: int = CHUNK_ROWS) -> list[slice]:
+    """Consecutive runs of at most `size` rows. An empty table has one empty run."""
     return slices(rows, size) or [slice(0, 0)]
 
 
@@ -126,21 +129,18 @@ class MemorySource(Source):
     def chunks(self, names: Sequence[str], exact: Collection[str] = ()) -> Generator[Chunk, None, None]:
         chunk = {name: _plain(self._columns[name]) for name in names}
         if self.path:
-            from .values import as_utf8
-
             chunk = {name: as_utf8(column) for name, column in chunk.items()}
         yield chunk
 
 
 @lru_cache(maxsize=256)
-def _spelt(unit: Any) -> str:
+def _spelt(unit: object) -> str:
     return str(unit)
 
 
 def _field(column: Any) -> Field:
-    if not isinstance(column, np.ndarray) and hasattr(
-        column, "iloc"
-    ):  # pandas answers for any attribute that is in its index
+    # pandas answers for any attribute that is in its index.
+    if not isinstance(column, np.ndarray) and hasattr(column, "iloc"):
         first = next(iter(column.dropna()), None) if column.dtype.kind == "O" else None
         return Field(width=len(first) if isinstance(first, list | np.ndarray) else 0)
     unit = getattr(column, "unit", None)
@@ -156,8 +156,6 @@ def _plain(column: Any) -> np.ndarray:
         return data if mask is None else np.ma.MaskedArray(data, np.asarray(mask))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return np.asarray(column)
-    from .values import objects_to_numpy
-
     return objects_to_numpy(column)
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from ..catalog.conventions import IDS, first_present, identifiers
+from .._util.identifiers import IDS, first_present, identifiers
 from ..errors import CubanzError
 from .source import Chunk, Field, Source
 from .text_header import COMMENT_MARKS, is_comment, read_header, split
@@ -153,7 +153,7 @@ class TextSource(Source):
             for texts in self._texts(list(kinds)):
                 self.rows += len(next(iter(texts.values())))
                 for name, kind in kinds.items():
-                    kind.take_in(texts[name])
+                    kind.update(texts[name])
         try:
             for texts in self._texts(list(names)):
                 yield {n: kinds[n].convert(texts[n]) if n in kinds else parse_floats(texts[n], n) for n in names}
@@ -171,8 +171,8 @@ class _Kind:
         self.whole, self.real = [pa.int64(), pa.uint64()], not is_id
         self.as_text, self.as_number = Extent(), Extent()
 
-    def take_in(self, text: pa.Array) -> None:
-        self.as_text.take_in(text)
+    def update(self, text: pa.Array) -> None:
+        self.as_text.update(text)
         if not (self.whole or self.real):
             return
         with suppress(pa.ArrowInvalid):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,7 +19,8 @@ class NotANumberError(CubanzError):
         super().__init__(
             f"{place}Column {column} holds {text[:40]!r}, which is not a number. Correct it or leave it empty."
         )
-        self.column, self.text = column, text
+        self.column = column
+        self.text = text
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return CubanzError, (str(self),)
@@ -86,6 +87,7 @@ def as_utf8(column: np.ndarray) -> np.ndarray:
 
 
 def as_text(column: np.ndarray) -> np.ndarray:
+    """Bytes decoded as UTF-8. Other columns are left alone."""
     if column.dtype.kind != "S":
         return column
     text = np.strings.decode(np.ma.getdata(column), "utf-8", "backslashreplace").astype(str)
@@ -93,6 +95,7 @@ def as_text(column: np.ndarray) -> np.ndarray:
 
 
 def to_arrow(column: np.ndarray) -> "pa.Array":
+    """Masked values become null, bytes become text, and a vector column becomes lists of one length."""
     import pyarrow as pa
 
     if column.ndim > 1:
@@ -111,7 +114,8 @@ def _simple(array: "pa.Array") -> "pa.Array":
     """Numbers, booleans and lists as they are, and everything else as bytes."""
     import pyarrow as pa
 
-    kind, types = array.type, pa.types
+    kind = array.type
+    types = pa.types
     if types.is_dictionary(kind):
         return _simple(array.dictionary_decode())
     if types.is_null(kind):
@@ -129,7 +133,8 @@ class Extent:
     longest: int = 1
     nulls: bool = False
 
-    def take_in(self, array: "pa.Array") -> None:
+    def update(self, array: "pa.Array") -> None:
+        """Allows for one more chunk of the column."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -142,7 +147,7 @@ class Extent:
     def of(cls, arrays: Iterable["pa.Array"]) -> "Extent":
         extent = cls()
         for array in arrays:
-            extent.take_in(array)
+            extent.update(array)
         return extent
 
 
@@ -174,7 +179,7 @@ def to_numpy(array: "pa.Array", name: str, extent: Extent | None = None) -> np.n
     return np.ma.MaskedArray(data, array.is_null().to_numpy(zero_copy_only=False)) if extent.nulls else data
 
 
-def objects_to_numpy(column: Any) -> np.ndarray:
+def objects_to_numpy(column: Iterable[object]) -> np.ndarray:
     """An array of Python objects, or a pandas column with one of its own dtypes."""
     import pyarrow as pa
 

@@ -3,18 +3,19 @@
 import ast
 import re
 from functools import reduce
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._util.names import match_name
-from ..errors import CubanzError
+from ..errors import CubanzError, option
 from .source import Chunk, Source, chunk_rows
 from .values import to_arrow
 
-LENGTH_LIMIT = 2000
+Operand: TypeAlias = pa.Array | pa.Scalar
+LENGTH_LIMIT = 2000  # characters: far more than a person types, and little for the parser
 FUNCTIONS = {"abs": "abs", "sqrt": "sqrt", "log10": "log10", "isfinite": "is_finite"}
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power",
@@ -45,15 +46,18 @@ def applies_to(text: str, source: Source) -> bool:
 
 
 class Where:
+    """A parsed selection. `columns` are those it needs; calling it on a chunk gives a mask of the rows."""
+
     def __init__(self, text: str, source: Source) -> None:
-        self.text, self._source = text, source
+        self.text = text
+        self._source = source
         self.columns: list[str] = []
         if len(text) > LENGTH_LIMIT:
-            raise CubanzError(f"--where is longer than the limit of {LENGTH_LIMIT} characters.")
+            raise CubanzError(f"{option('where')} is longer than the limit of {LENGTH_LIMIT} characters.")
         try:
             self._tree = ast.parse(TOKEN.sub(self._respell, text).strip(), mode="eval").body
         except (SyntaxError, RecursionError) as error:
-            raise CubanzError(f"Cannot read --where {text!r}. {HELP}") from error
+            raise CubanzError(f"Cannot read {option('where', text)}. {HELP}") from error
 
     def _respell(self, token: re.Match[str]) -> str:
         """Columns get plain names, since `class` and `<zph>` are not names in Python."""
@@ -62,7 +66,7 @@ class Where:
             return f" {SPELLINGS.get(token[0], token[0])} "
         if word.lower() in WORDS or token["call"]:
             return f" {WORDS.get(word.lower(), word.lower())} {token['call'] or ''}"
-        self.columns.append(self._source.column(token["quoted"] or word, "--where"))
+        self.columns.append(self._source.column(token["quoted"] or word, option("where")))
         return f" c{len(self.columns) - 1} "
 
     def __call__(self, chunk: Chunk) -> np.ndarray:
@@ -70,16 +74,16 @@ class Where:
         try:
             passed = self._value(self._tree, chunk)
             if passed.type != pa.bool_():
-                raise CubanzError(f"--where {self.text!r} must be true or false for each row, as `r < 21` is.")
+                raise CubanzError(f"{option('where', self.text)} must be true or false for each row, as `r < 21` is.")
         except (pa.ArrowException, OverflowError, IndexError, RecursionError) as error:
             if not chunk_rows(chunk):  # an empty column of a text file has no type
                 return np.zeros(0, bool)
-            raise CubanzError(f"--where {self.text!r} does not suit the types of its columns. {HELP}") from error
+            raise CubanzError(f"{option('where', self.text)} does not suit the types of its columns. {HELP}") from error
         if isinstance(passed, pa.Scalar):
             return np.full(chunk_rows(chunk), bool(passed.as_py()))
         return passed.fill_null(False).to_numpy(zero_copy_only=False)
 
-    def _value(self, node: ast.expr, chunk: Chunk) -> Any:
+    def _value(self, node: ast.expr, chunk: Chunk) -> Operand:
         match node:
             case ast.Constant(value=bool() | int() | float() | str() as value):
                 return pa.scalar(value, pa.uint64() if isinstance(value, int) and value >= 2**63 else None)
@@ -105,14 +109,14 @@ class Where:
             case ast.Compare(left=left, ops=ops, comparators=others) if all(type(op) in OPERATORS for op in ops):
                 sides = [self._value(side, chunk) for side in (left, *others)]
                 return reduce(pc.and_kleene, map(_compare, ops, sides, sides[1:]))
-        raise CubanzError(f"Cannot read --where {self.text!r}. {HELP}")
+        raise CubanzError(f"Cannot read {option('where', self.text)}. {HELP}")
 
 
-def _apply(op: ast.AST, *values: Any) -> Any:
+def _apply(op: ast.AST, *values: Operand) -> Operand:
     return pc.call_function(OPERATORS[type(op)], values)
 
 
-def _compare(op: ast.AST, left: Any, right: Any) -> Any:
+def _compare(op: ast.AST, left: Operand, right: Operand) -> Operand:
     """A number is rounded as a float32 column was, so that `r <= 19.8` keeps a stored 19.8."""
     for column, number in ((left, right), (right, left)):
         if (
@@ -126,7 +130,7 @@ def _compare(op: ast.AST, left: Any, right: Any) -> Any:
     return _apply(op, left, right)
 
 
-def _real(value: Any) -> Any:
+def _real(value: Operand) -> Operand:
     return value.cast(pa.float64(), safe=False)
 
 

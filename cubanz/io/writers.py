@@ -15,16 +15,19 @@ from .._util.atomic import PathName, whole_file
 from .._util.messages import warn
 from ..errors import CubanzError, listed
 from .masks import MASK
-from .source import Chunk, Field, unique_names
+from .source import Chunk, Field, MemorySource, unique_names
 from .values import as_utf8, to_arrow
 
 if TYPE_CHECKING:
+    import h5py
     import pyarrow as pa
     from astropy.table import Table
 
 Fields = dict[str, Field]
 Meta = dict[str, Any]
-ROW_GROUP = 250_000
+ROW_GROUP = 250_000  # a Parquet row group waits in memory; one of results is about 10 MB
+HDF5_CHUNK_BYTES = 1 << 18  # within the 10 kB to 1 MB that h5py advises
+FEWEST_HDF5_CHUNK_ROWS = 256  # a short first batch must not give tiny chunks to a long file
 
 
 class Writer(Protocol):
@@ -39,22 +42,25 @@ WriterMaker = Callable[[Path, Chunk, Fields, Meta], Writer]
 
 
 def as_table(columns: Chunk, fields: Fields, meta: Meta) -> "Table":
+    """An astropy table that shares the memory of these columns."""
     from astropy.table import Column, MaskedColumn, Table
 
     # Table's constructor would make every column a second time, which is most of the cost of a small prediction.
     table = Table(meta=dict(meta), copy=False)
     for name, values in columns.items():
-        kind, field = MaskedColumn if isinstance(values, np.ma.MaskedArray) else Column, fields[name]
+        kind = MaskedColumn if isinstance(values, np.ma.MaskedArray) else Column
+        field = fields[name]
         column = kind(values, name, unit=field.unit or None, description=field.description or None, copy=False)
         column.info.parent_table = table
-        table.columns.__setitem__(name, column, validated=True)
+        table.columns[name] = column
     return table
 
 
 def _astropy_header(first: Chunk, fields: Fields, meta: Meta) -> str:
     """The YAML from which astropy takes units, descriptions and metadata. JSON is a subset of YAML."""
     columns = [
-        {"name": name, "datatype": "string" if column.dtype.kind == "S" else column.dtype.name} | fields[name].said()
+        {"name": name, "datatype": "string" if column.dtype.kind == "S" else column.dtype.name}
+        | fields[name].metadata()
         for name, column in first.items()
     ]
     return json.dumps({"datatype": columns, "meta": meta})
@@ -73,7 +79,10 @@ class ParquetWriter:
 
         lengths = {f"table::len::{name}": str(c.itemsize) for name, c in first.items() if c.dtype.kind == "S"}
         self._schema = pa.schema(
-            [pa.field(name, to_arrow(column[:0]).type, metadata=fields[name].said()) for name, column in first.items()],
+            [
+                pa.field(name, to_arrow(column[:0]).type, metadata=fields[name].metadata())
+                for name, column in first.items()
+            ],
             {
                 "table_meta_yaml": _astropy_header(first, fields, meta),
                 **lengths,
@@ -137,10 +146,8 @@ class TextWriter(ABC):
 
         arrays = [self._cells(column) for _, _, column in self._flat(chunk)]
         arrays = [pc.if_else(array, "True", "False") if array.type == pa.bool_() else array for array in arrays]
-        text, options = (
-            pa.BufferOutputStream(),
-            csv.WriteOptions(include_header=False, batch_size=8192, delimiter=self.SEPARATOR),
-        )
+        text = pa.BufferOutputStream()
+        options = csv.WriteOptions(include_header=False, batch_size=8192, delimiter=self.SEPARATOR)
         csv.write_csv(pa.table(arrays, self._names), text, options)
         self._file.write(text.getvalue())
 
@@ -204,11 +211,14 @@ def without_masks(chunk: Chunk) -> Chunk:
     return plain
 
 
-def append_datasets(group: Any, chunk: Chunk) -> None:
+def append_datasets(group: "h5py.Group", chunk: Chunk) -> None:
+    """Adds each column to the end of the group's dataset of that name, which is made if need be."""
     for name, column in chunk.items():
         if (name := _dataset_name(name)) not in group:
             rest = column.shape[1:]
-            rows = max(min(len(column), (1 << 18) // column.itemsize // int(np.prod(rest))), 256)
+            rows = max(
+                min(len(column), HDF5_CHUNK_BYTES // column.itemsize // int(np.prod(rest))), FEWEST_HDF5_CHUNK_ROWS
+            )
             group.create_dataset(name, (0, *rest), column.dtype, maxshape=(None, *rest), chunks=(rows, *rest))
         dataset = group[name]
         dataset.resize(len(dataset) + len(column), axis=0)
@@ -237,7 +247,7 @@ class Hdf5Writer:
         append_datasets(self.file, without_masks(chunk))
         fields, self._fields = self._fields, {}
         for name, field in fields.items():
-            self.file[_dataset_name(name)].attrs.update(field.said())
+            self.file[_dataset_name(name)].attrs.update(field.metadata())
 
     def close(self) -> None:
         try:
@@ -270,6 +280,7 @@ WRITERS: dict[str, WriterMaker] = {
 
 
 def writer_for(path: PathName) -> WriterMaker:
+    """The writer of the format that the extension names."""
     if (suffix := Path(path).suffix.lower()) not in WRITERS:
         raise CubanzError(f"Cannot tell a format from the name {path}. End it with one of: {listed(WRITERS)}.")
     return WRITERS[suffix]
@@ -294,7 +305,8 @@ def table_writer(
     path: PathName, fields: Fields, meta: Meta, kind: WriterMaker | None = None
 ) -> Iterator[Callable[[Chunk], None]]:
     """Yields a function that takes each chunk. Without `kind`, the extension chooses the format."""
-    make, writers = kind or writer_for(path), list[Writer]()
+    make = kind or writer_for(path)
+    writers: list[Writer] = []
 
     def write(chunk: Chunk) -> None:
         chunk = {name: as_utf8(column) for name, column in chunk.items()}
@@ -307,8 +319,7 @@ def table_writer(
 
 
 def write_table(table: "Table", path: PathName) -> None:
-    from .source import MemorySource
-
+    """Writes a whole table, in the format that the extension names."""
     source = MemorySource(table)
     with table_writer(path, source.fields, dict(table.meta)) as write:
         write(next(source.chunks(source.names)))

@@ -5,21 +5,32 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from numpy._core._multiarray_umath import __cpu_features__
+import numpy as np
 
 from ..errors import CubanzError, listed
 
-# Level: (module, the processor features that it needs), from the slowest to the fastest.
-BUILDS = {
-    "baseline": ("cubanz._core", ()),
-    "avx2": ("cubanz._core_avx2", ("AVX2", "FMA3")),
-    "avx512": ("cubanz._core_avx512", ("FMA3", "AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL")),
-}
-LEVELS = [
-    level
-    for level, (module, needs) in BUILDS.items()
-    if all(__cpu_features__.get(feature) for feature in needs) and find_spec(module)
-]
+# The module of each level, from the slowest to the fastest.
+BUILDS = {"baseline": "cubanz._core", "avx2": "cubanz._core_avx2", "avx512": "cubanz._core_avx512"}
+
+
+def supported_levels(extensions: set[str]) -> list[str]:
+    """The levels that a processor can run, from NumPy's names for its SIMD extensions."""
+    levels = ["baseline"]
+    # From version 2.4, NumPy names whole x86-64 levels in place of single extensions.
+    if "X86_V3" in extensions or {"AVX2", "FMA3"} <= extensions:
+        levels.append("avx2")
+    if "X86_V4" in extensions or "AVX512_SKX" in extensions:
+        levels.append("avx512")
+    return levels
+
+
+def _simd_extensions() -> set[str]:
+    """What NumPy found on this processor when it was imported."""
+    simd = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    return {*simd.get("baseline", ()), *simd.get("found", ())}
+
+
+LEVELS = [level for level in supported_levels(_simd_extensions()) if find_spec(BUILDS[level])]
 if not LEVELS:
     raise ImportError("This copy of cubanz has no compiled core. Install it with `pip install .`, or `-e .` to edit.")
 LEVEL = os.environ.get("CUBANZ_SIMD", "").lower() or LEVELS[-1]
@@ -29,6 +40,6 @@ if LEVEL not in LEVELS:
 if TYPE_CHECKING:
     from .. import _core as kernels
 else:
-    kernels = import_module(BUILDS[LEVEL][0])
+    kernels = import_module(BUILDS[LEVEL])
 
 __all__ = ["LEVEL", "LEVELS", "kernels"]

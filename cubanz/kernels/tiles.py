@@ -16,4 +16,5 @@ def to_tiles(planes: np.ndarray) -> np.ndarray:
 
 
 def to_planes(tiles: np.ndarray, rows: int) -> np.ndarray:
+    """The first `rows` galaxies of these tiles, as planes."""
     return tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1)[:, :rows]

@@ -8,7 +8,9 @@ from scipy.stats import kstest, norm
 
 import cubanz
 from cubanz import CubanzError, scores
-from cubanz.assess import binned
+from cubanz.assess import binned, figures
+from cubanz.assess.study import Study
+from cubanz.errors import command_line_spelling
 from cubanz.pdfs.mixtures import Mixtures
 
 
@@ -78,3 +80,22 @@ def test_masked_values_are_missing_in_every_statistic(masked):
     assert scores(z, hidden)["no_estimate"] == 10
     with pytest.raises(CubanzError, match="one length"):
         binned.fractions(z, z[:1], edges)
+
+
+def test_the_magnitude_figure_shows_the_scores_of_the_galaxies_with_an_estimate():
+    rng = np.random.default_rng(2)
+    z = rng.uniform(0.5, 1, 60)
+    z_phot = z + rng.normal(0, 0.2, 60)
+    expected = scores(z[5:], z_phot[5:])
+    z_phot[:5] = np.nan
+    study = Study(z, magnitude=np.full(60, 20.0))
+    study.add("mine", z_phot)
+    drawn = [np.nanmax(axes.lines[0].get_ydata()) for axes in figures.magnitude_figure(study).axes]
+    assert drawn == pytest.approx([expected["nmad"], expected["outliers"]])
+
+
+def test_bad_edges_are_named_as_the_caller_wrote_them():
+    with pytest.raises(CubanzError, match=r"^edges= must"):
+        Study([0.1, 0.2], edges=[3, 2])
+    with command_line_spelling(), pytest.raises(CubanzError, match=r"^--edges must"):
+        Study([0.1, 0.2], edges=[3, 2])

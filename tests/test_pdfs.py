@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
-from cubanz import CubanzError
+from cubanz import CubanzError, Flag
 from cubanz.catalog.estimates import read_others
 from cubanz.kernels.loader import kernels
-from cubanz.pdfs.mixtures import Mixtures
 from cubanz.pdfs.grids import Grids
+from cubanz.pdfs.mixtures import Mixtures
 
 seeds, sizes = st.integers(0, 10**6), st.sampled_from([1, 2, 63, 64, 65, 129])
 
@@ -161,3 +161,19 @@ def test_columns_of_the_wrong_length():
         mixtures(0, 3).pit([1])
     with pytest.raises(CubanzError, match="one boolean for each of the 3"):
         mixtures(0, 3)[[True, False]]
+
+
+def test_repr_gives_the_size_form_and_columns():
+    pdfs = mixtures(0, 1200)
+    pdfs.ancillary = {"id": np.arange(1200)}
+    assert repr(pdfs) == "<Mixtures: p(z) of 1,200 galaxies, each a 5-Gaussian mixture; ancillary: id>"
+    grids = Grids.of(np.linspace(0, 3, 31), np.ones((1, 31)))
+    assert repr(grids) == "<Grids: p(z) of 1 galaxy, each at 31 redshifts from 0 to 3>"
+
+
+def test_a_written_galaxy_with_no_estimate_has_the_flag_of_the_results(tmp_path):
+    pdfs = mixtures(0, 2)
+    pdfs.erase(np.array([False, True]))
+    pdfs.write(tmp_path / "p.hdf5")
+    with h5py.File(tmp_path / "p.hdf5") as file:
+        assert file["ancil/flags"][:].tolist() == [0, Flag.NO_ESTIMATE]

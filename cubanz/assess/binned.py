@@ -6,27 +6,69 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.columns import as_column
-from ..errors import CubanzError
+from ..errors import CubanzError, option
 from .metrics import FEWEST
 
-EDGE_LIMIT = 200
+EDGE_LIMIT = 200  # more bins could not be read in a table or a figure
+HIGHEST_EDGE = 100  # beyond any galaxy's redshift
 Columns = dict[str, np.ndarray]
 
 
-def checked_edges(edges: ArrayLike, option: str = "--edges") -> np.ndarray:
+def checked_edges(edges: ArrayLike, name: str | None = None) -> np.ndarray:
+    """Check the edges of redshift bins.
+
+    Parameters
+    ----------
+    edges : array_like or str
+        Rising redshifts, or the same as text with commas. NaN is an error.
+    name : str, optional
+        What an error message calls them. The default is the option `edges`.
+
+    Returns
+    -------
+    ndarray
+        The edges as floats.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> binned.checked_edges("0.2,0.5,0.8")
+    array([0.2, 0.5, 0.8])
+    """
+    name = name or option("edges")
     try:
-        values = as_column(edges.split(",") if isinstance(edges, str) else edges, option)
+        values = as_column(edges.split(",") if isinstance(edges, str) else edges, name)
     except (TypeError, ValueError):
         values = np.array([])
     if values.ndim != 1 or not (
-        2 <= len(values) <= EDGE_LIMIT and (np.abs(values) <= 100).all() and (np.diff(values) > 0).all()
+        2 <= len(values) <= EDGE_LIMIT and (np.abs(values) <= HIGHEST_EDGE).all() and (np.diff(values) > 0).all()
     ):
-        raise CubanzError(f"{option} must be 2 to {EDGE_LIMIT} rising redshifts, such as 0.2,0.5,0.8.")
+        raise CubanzError(f"{name} must be 2 to {EDGE_LIMIT} rising redshifts, such as 0.2,0.5,0.8.")
     return values
 
 
 def suitable_edges(values: np.ndarray, bins: int) -> np.ndarray:
-    """Round numbers at even steps, which span nearly all the values."""
+    """Choose round, evenly spaced edges that span nearly all the values.
+
+    Parameters
+    ----------
+    values : array_like
+        What will be binned. NaN is ignored.
+    bins : int
+        The most bins. A small sample gets fewer.
+
+    Returns
+    -------
+    ndarray
+        The edges.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> z = np.linspace(0.1, 0.9, 40)
+    >>> binned.suitable_edges(z, 6)
+    array([0. , 0.5, 1. ])
+    """
     from matplotlib.ticker import MaxNLocator
 
     values = as_column(values, "values")
@@ -38,7 +80,29 @@ def suitable_edges(values: np.ndarray, bins: int) -> np.ndarray:
 def in_bins(
     by: np.ndarray, values: np.ndarray, edges: np.ndarray, statistic: Callable[[np.ndarray], float]
 ) -> np.ndarray:
-    """The statistic of the finite `values` in each bin of `by`."""
+    """Take a statistic of one column in bins of another.
+
+    Parameters
+    ----------
+    by, values : array_like
+        The column that is binned, and the one that is measured. A row is left out if either is NaN or masked.
+    edges : array_like
+        The rising edges of the bins.
+    statistic : callable
+        Takes one bin's values and gives a number.
+
+    Returns
+    -------
+    ndarray
+        One number for each bin, or NaN for a bin with under five rows.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> z = np.linspace(0.1, 0.9, 40)
+    >>> binned.in_bins(z, z, [0, 0.5, 1, 2], len)
+    array([20., 20., nan])
+    """
     by = as_column(by, "by")
     values = as_column(values, "values", len(by))
     bins = np.where(np.isfinite(values), np.digitize(by, edges) - 1, -1)
@@ -53,25 +117,62 @@ def _paired(z_true: ArrayLike, z_phot: ArrayLike) -> tuple[np.ndarray, np.ndarra
 
 
 def binned_statistics(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> Columns:
-    """σ_z, σ68, σ_z2 and the bias in bins of z_spec (Eqs. 6–8), then σ_z3 and the bias in bins of z_phot (Eq. 9)."""
+    """Measure scatter and bias in bins of redshift (Eqs. 6–9).
+
+    Parameters
+    ----------
+    z_true, z_phot : array_like
+        The true and estimated redshifts. A galaxy is left out if either is NaN or masked.
+    edges : array_like
+        The rising edges of the bins.
+
+    Returns
+    -------
+    dict of ndarray
+        `z`, the bins' centres; `sigma_z`, `sigma_68`, `sigma_z2` and `bias` in bins of z_true; and `sigma_z3` and
+        `bias_by_z_phot` in bins of z_phot. A bin with under five galaxies gives NaN.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> z = np.linspace(0.1, 0.9, 40)
+    >>> binned.binned_statistics(z, z + 0.01, [0, 0.5, 1])["bias"]
+    array([0.01, 0.01])
+    """
     truth, estimate = _paired(z_true, z_phot)
     bins = checked_edges(edges)
-    misses = estimate - truth
+    residuals = estimate - truth
     return {
         "z": (bins[1:] + bins[:-1]) / 2,
-        "sigma_z": np.sqrt(in_bins(truth, misses**2, bins, np.mean)),
-        "sigma_68": in_bins(truth, np.abs(misses), bins, lambda values: float(np.quantile(values, 0.68))),
+        "sigma_z": np.sqrt(in_bins(truth, residuals**2, bins, np.mean)),
+        "sigma_68": in_bins(truth, np.abs(residuals), bins, lambda values: float(np.quantile(values, 0.68))),
         "sigma_z2": in_bins(truth, estimate, bins, np.std),
-        "bias": in_bins(truth, misses, bins, np.mean),
+        "bias": in_bins(truth, residuals, bins, np.mean),
         "sigma_z3": in_bins(estimate, truth, bins, np.std),
-        "bias_by_z_phot": in_bins(estimate, misses, bins, np.mean),
+        "bias_by_z_phot": in_bins(estimate, residuals, bins, np.mean),
     }
 
 
 def fractions(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> np.ndarray:
-    """f0 to f4: the shares whose z_phot is 0 to 4 bins from their z_spec.
+    """Find the shares of galaxies whose z_phot is 0 to 4 bins from their true redshift.
 
-    The end bins are open, and f4 takes any further.
+    Parameters
+    ----------
+    z_true, z_phot : array_like
+        The true and estimated redshifts. A galaxy is left out if either is NaN or masked.
+    edges : array_like
+        The rising edges of the bins. The first and last bins are open.
+
+    Returns
+    -------
+    ndarray
+        f0 to f4, where f4 includes any that are further. They are NaN if no galaxy is left.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> binned.fractions([0.1, 0.1], [0.1, 0.3], [0, 0.2, 0.4])
+    array([0.5, 0.5, 0. , 0. , 0. ])
     """
     truth, estimate = _paired(z_true, z_phot)
     inner = checked_edges(edges)[1:-1]
@@ -82,10 +183,32 @@ def fractions(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> np.ndar
 def tomographic_bias(
     z_true: ArrayLike, z_phot: ArrayLike, z_mean: ArrayLike, edges: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray]:
-    """In each bin of z_phot, the stacked p(z)'s mean less the true mean, and its error."""
+    """Measure the bias of the mean redshift in bins of z_phot.
+
+    Parameters
+    ----------
+    z_true, z_phot, z_mean : array_like
+        The true redshifts, the estimates and the means of p(z). A galaxy is left out if any is NaN or masked.
+    edges : array_like
+        The rising edges of the bins.
+
+    Returns
+    -------
+    bias, error : ndarray
+        For each bin, the stacked p(z)'s mean less the true mean, and its standard error. A bin with under five
+        galaxies gives NaN.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> z = np.linspace(0.1, 0.9, 40)
+    >>> bias, error = binned.tomographic_bias(z, z, z + 0.02, [0, 0.5, 1])
+    >>> bias
+    array([0.02, 0.02])
+    """
     truth, by = _paired(z_true, z_phot)
-    misses = as_column(z_mean, "z_mean", len(truth)) - truth
+    residuals = as_column(z_mean, "z_mean", len(truth)) - truth
     bins = checked_edges(edges)
-    return in_bins(by, misses, bins, np.mean), in_bins(
-        by, misses, bins, lambda values: values.std(ddof=1) / np.sqrt(len(values))
-    )
+    bias = in_bins(by, residuals, bins, np.mean)
+    error = in_bins(by, residuals, bins, lambda values: values.std(ddof=1) / np.sqrt(len(values)))
+    return bias, error

@@ -1,9 +1,9 @@
 """Figures of one set of redshifts. Each function returns a matplotlib Figure, and pyplot is never touched."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
@@ -13,7 +13,8 @@ from .._util.atomic import PathName, whole_file
 from .._util.columns import as_column
 from ..pdfs.base import Pdfs
 
-Z_SPEC, Z_PHOT = r"$z_\mathrm{spec}$", r"$z_\mathrm{phot}$"
+Z_SPEC = r"$z_\mathrm{spec}$"
+Z_PHOT = r"$z_\mathrm{phot}$"
 GREY = "0.65"
 
 
@@ -29,6 +30,7 @@ def even_bins(low: float, high: float, most: int) -> np.ndarray:
 
 
 def panels(count: int, across: int = 3, size: tuple[float, float] = (4.2, 3.6)) -> tuple[Figure, list[Axes]]:
+    """A figure and its `count` axes, `across` to a row, each of this size in inches."""
     across = min(across, count)
     down = -(-count // across)
     figure = Figure((size[0] * across, size[1] * down), layout="constrained")
@@ -90,23 +92,24 @@ def coverage_figure(names: Sequence[str], edges: np.ndarray, counts: np.ndarray)
     return figure
 
 
-def tomography_figure(table: Any) -> Figure:
+def tomography_figure(table: Table) -> Figure:
     """The n(z) in each row of what `nz` gives."""
     figure, grid = panels(len(table), 2, (5.2, 3.0))
     for axes, row in zip(grid, table, strict=True):
-        z, merged = np.asarray(row["z"]), 2 if row["effective_spectra"] > 200 else 4
+        z = np.asarray(row["z"])
+        merged = 2 if row["effective_spectra"] > 200 else 4  # fewer spectra need wider bins
         edges = np.linspace(0, z[0] + z[-1], len(z) // merged + 1)
         heights = np.reshape(row["nz_spectra"], (-1, merged)).mean(axis=1)
         errors = np.linalg.norm(np.reshape(row["nz_spectra_err"], (-1, merged)), axis=1) / merged
-        means = [
+        stacked_mean, spectra_mean = [
             f"mean {row[name]:.3f}" + (f" ± {row[name + '_err']:.3f}" if np.isfinite(row[name + "_err"]) else "")
             if np.isfinite(row[name])
             else "too few"
             for name in ("mean_z", "mean_z_spectra")
         ]
         axes.axvspan(row["z_low"], row["z_high"], color="0.93")
-        axes.plot(z, row["nz"], color="#0072B2", label=f"stacked p(z): {means[0]}")
-        axes.stairs(np.nan_to_num(heights), edges, color="#D55E00", label=f"spectra: {means[1]}")
+        axes.plot(z, row["nz"], color="#0072B2", label=f"stacked p(z): {stacked_mean}")
+        axes.stairs(np.nan_to_num(heights), edges, color="#D55E00", label=f"spectra: {spectra_mean}")
         axes.vlines((edges[1:] + edges[:-1]) / 2, heights - errors, heights + errors, color="#D55E00", linewidth=0.8)
         title = (
             f"{row['z_low']:g} ≤ {Z_PHOT} < {row['z_high']:g}: {row['galaxies']:,} galaxies"

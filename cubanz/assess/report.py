@@ -1,34 +1,43 @@
 """What a report shows, in order."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import __version__
 from .._util.atomic import PathName, whole_file
+from ..errors import on_command_line, option
 from ..results import Flag
 from . import figures
 from .binned import fractions, tomographic_bias
+from .entries import Entry, StudyData
 from .metrics import FEWEST
 from .page import Page
-from .sky import FALSE_ALARMS, FEWEST_FIELDS, FEWEST_GALAXIES, Finding
-from .study import Entry, SkySection, Study
+from .sky import FALSE_ALARMS, FEWEST_FIELDS, FEWEST_GALAXIES, Finding, SkySection
 from .summary import doubts, sky_findings, verdicts
 
-# Score: (heading, format)
+
+class ScoreColumn(NamedTuple):
+    """How a table shows one score."""
+
+    heading: str
+    form: str
+
+
 POINT = {
-    "rms": ("rms", ".4f"),
-    "sigma_z": ("σ_z", ".4f"),
-    "bias": ("bias", "+.4f"),
-    "nmad": ("NMAD", ".4f"),
-    "outliers": ("outliers", ".2%"),
+    "rms": ScoreColumn("rms", ".4f"),
+    "sigma_z": ScoreColumn("σ_z", ".4f"),
+    "bias": ScoreColumn("bias", "+.4f"),
+    "nmad": ScoreColumn("NMAD", ".4f"),
+    "outliers": ScoreColumn("outliers", ".2%"),
 }
 WHOLE = {
-    "cde_loss": ("CDE loss", ".2f"),
-    "crps": ("CRPS", ".4f"),
-    "pit_ks": ("PIT KS", ".3f"),
-    "coverage68": ("68% holds", ".1%"),
-    "coverage95": ("95% holds", ".1%"),
+    "cde_loss": ScoreColumn("CDE loss", ".2f"),
+    "crps": ScoreColumn("CRPS", ".4f"),
+    "pit_ks": ScoreColumn("PIT KS", ".3f"),
+    "coverage68": ScoreColumn("68% holds", ".1%"),
+    "coverage95": ScoreColumn("95% holds", ".1%"),
 }
 
 
@@ -40,9 +49,15 @@ def _cell(value: float, form: str, error: float = np.nan) -> str:
     )
 
 
-def _totals(page: Page, study: Study, scores: dict[str, tuple[str, str]], note: str) -> None:
+def _totals(page: Page, study: StudyData, scores: dict[str, ScoreColumn], note: str) -> None:
     rows = [
-        [entry.name, *(_cell(entry.scores[name], form, entry.moves[name].std()) for name, (_, form) in scores.items())]
+        [
+            entry.name,
+            *(
+                _cell(entry.scores[name], form, entry.bootstrap_deviations[name].std())
+                for name, (_, form) in scores.items()
+            ),
+        ]
         for entry in study.entries
         if scores.keys() <= entry.scores.keys()
     ]
@@ -50,12 +65,12 @@ def _totals(page: Page, study: Study, scores: dict[str, tuple[str, str]], note: 
 
 
 def _subset(entry: Entry, label: str, rows: np.ndarray) -> list[str]:
-    found = entry.outcomes.take(rows).scores() if rows.sum() >= FEWEST else {}
+    found = entry.galaxies.take(rows).scores() if rows.sum() >= FEWEST else {}
     return [
         entry.name,
         label,
         f"{rows.mean():.1%}",
-        *(_cell(found.get(n, np.nan), POINT[n][1]) for n in ("sigma_z", "nmad", "outliers")),
+        *(_cell(found.get(n, np.nan), POINT[n].form) for n in ("sigma_z", "nmad", "outliers")),
     ]
 
 
@@ -66,11 +81,11 @@ def _cuts(entry: Entry) -> Iterator[list[str]]:
         cuts["no flag but 4 or 8"] = columns["flags"] & ~int(Flag.UNOBSERVED | Flag.UNDETECTED) == 0
     if cuts:
         yield from (
-            _subset(entry, label, rows) for label, rows in ({"none": np.ones(len(entry.outcomes), bool)} | cuts).items()
+            _subset(entry, label, rows) for label, rows in ({"none": np.ones(len(entry.galaxies), bool)} | cuts).items()
         )
 
 
-def _accuracy(page: Page, study: Study) -> None:
+def _accuracy(page: Page, study: StudyData) -> None:
     page.heading("Totals")
     _totals(
         page,
@@ -94,7 +109,7 @@ def _accuracy(page: Page, study: Study) -> None:
         "from the others may leave the frame.",
     )
     shares = [
-        [e.name, *(_cell(f, ".1%") for f in fractions(study.z_true, e.outcomes.z_phot, study.wide_edges))]
+        [e.name, *(_cell(f, ".1%") for f in fractions(study.z_true, e.galaxies.z_phot, study.wide_edges))]
         for e in study.entries
     ]
     edges = ", ".join(f"{edge:g}" for edge in study.wide_edges)
@@ -103,7 +118,9 @@ def _accuracy(page: Page, study: Study) -> None:
         shares,
         f"The shares whose z_phot is 0 to 4 bins from their z_spec, with edges {edges}.",
     )
-    page.figure(figures.magnitude_figure(study), "Scatter and outliers against magnitude.")
+    page.figure(
+        figures.magnitude_figure(study), "Scatter and outliers against magnitude, among galaxies with an estimate."
+    )
     page.figure(figures.pairs_figure(study), "The differences between each pair of methods.")
     page.heading("p(z)")
     page.figure(
@@ -116,7 +133,7 @@ def _accuracy(page: Page, study: Study) -> None:
     )
     rows = []
     for entry in study.entries:
-        shifts, errors = tomographic_bias(study.z_true, entry.outcomes.z_phot, entry.outcomes.z_mean, study.wide_edges)
+        shifts, errors = tomographic_bias(study.z_true, entry.galaxies.z_phot, entry.galaxies.z_mean, study.wide_edges)
         rows.append([entry.name, *(_cell(shift, "+.4f", error) for shift, error in zip(shifts, errors, strict=True))])
     page.table(
         ["method", *map("{:g}–{:g}".format, study.wide_edges, study.wide_edges[1:])],
@@ -125,7 +142,7 @@ def _accuracy(page: Page, study: Study) -> None:
     )
 
 
-def _choices(page: Page, study: Study) -> None:
+def _choices(page: Page, study: StudyData) -> None:
     page.heading("Cuts and costs")
     header = ["share", "σ_z", "NMAD", "outliers"]
     page.table(
@@ -150,8 +167,9 @@ def _choices(page: Page, study: Study) -> None:
     )
 
 
-def _target(page: Page, study: Study) -> None:
-    scores, rows = {name: (POINT | WHOLE)[name] for name in ("rms", "nmad", "outliers", "cde_loss")}, []
+def _target(page: Page, study: StudyData) -> None:
+    scores = {name: (POINT | WHOLE)[name] for name in ("rms", "nmad", "outliers", "cde_loss")}
+    rows = []
     for entry in (entry for entry in study.entries if "target" in entry.facts):
         target = entry.facts["target"]
         cells = [
@@ -172,7 +190,7 @@ def _target(page: Page, study: Study) -> None:
         page.figure(figure, caption)
 
 
-def _sky(page: Page, study: Study, sky: SkySection, findings: dict[str, Finding | None]) -> None:
+def _sky(page: Page, study: StudyData, sky: SkySection, findings: dict[str, Finding | None]) -> None:
     page.paragraph(
         f"Δz is {sky.label}, for {sky.check.known.sum():,} galaxies. Each is compared with "
         "others of like redshift, magnitude "
@@ -206,8 +224,9 @@ def _sky(page: Page, study: Study, sky: SkySection, findings: dict[str, Finding 
             f"in {FEWEST_FIELDS} or more fields."
         )
     if sky.extinction is None:
+        trends = option("trend" if on_command_line() else "trends")
         page.paragraph(
-            "The extinction test needs a column such as ebv or extinction_r. --trend tests any other column."
+            f"The extinction test needs a column such as ebv or extinction_r. {trends} tests any other column."
         )
     for name in (name for name in sky.trends if findings[name] is None):
         page.paragraph(f"No trend with {name} can be tested: it must vary, over {FEWEST_GALAXIES} or more galaxies.")
@@ -217,11 +236,10 @@ def _sky(page: Page, study: Study, sky: SkySection, findings: dict[str, Finding 
         page.figure(figures.matched_figure(study, sky), "n(z) of the catalogue's matched and unmatched galaxies.")
 
 
-def write_report(study: Study, path: PathName) -> None:
-    page, findings = (
-        Page(study.title or "Photometric redshifts"),
-        sky_findings(study.sky) if isinstance(study.sky, SkySection) else {},
-    )
+def write_report(study: StudyData, path: PathName) -> None:
+    """Writes the study's summary, tables and figures to one HTML file."""
+    page = Page(study.title or "Photometric redshifts")
+    findings = sky_findings(study.sky) if isinstance(study.sky, SkySection) else {}
     page.heading("Summary")
     page.paragraph(f"Scored on {len(study.z_true):,} galaxies with spectra, by cubanz {__version__}.")
     page.bullets(verdicts(study))

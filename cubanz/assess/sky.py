@@ -1,6 +1,6 @@
 """Do two estimates differ by more in some parts of the sky, or with some column? Section 5 of Abdalla et al. (2011)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,16 +8,20 @@ import numpy as np
 from .._util.columns import as_column
 from ..catalog.repeats import directions
 
-FALSE_ALARMS = 0.01
-FEWEST_GALAXIES, FEWEST_FIELDS, FIELDS = 200, 12, 150
-SHELLS, MANY_GALAXIES = 3, 10_000
+FALSE_ALARMS = 0.01  # of each test; a report runs several
+FEWEST_GALAXIES = 200  # for any test: some 16 in each of the fewest fields
+FEWEST_FIELDS = 12  # a jackknife over fewer gives too rough a covariance
+FIELDS = 150  # at most, so that each is large enough to be nearly independent of its neighbours
+SHELLS = 3  # in redshift, each with a third of the galaxies
+MANY_GALAXIES = 10_000  # enough to test twelve groups of some 800 apart
+FINEST_LEVEL = 16  # of HEALPix: pixels of 3 arcseconds, smaller than any field
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Finding:
-    """`chance` is the probability of so strong a trend if there is none.
+    """A trend in Δz, among galaxies from `z_low` to `z_high`.
 
-    `size` is the change in Δz across the range.
+    `chance` is the probability of so strong a trend if there is none. `size` is the change in Δz across the range.
     """
 
     chance: float
@@ -41,12 +45,13 @@ def healpix(ra: np.ndarray, dec: np.ndarray, most: int) -> tuple[np.ndarray, int
     from astropy import units
     from astropy_healpix import lonlat_to_healpix
 
-    level = 16
+    level = FINEST_LEVEL
     pixels = lonlat_to_healpix(ra * units.deg, dec * units.deg, 2**level, order="nested")
     occupied = np.unique(pixels)
     while len(occupied) > most and level > 0:
-        occupied, level = np.unique(occupied >> 2), level - 1
-    return pixels >> 2 * (16 - level), 2**level
+        occupied = np.unique(occupied >> 2)
+        level -= 1
+    return pixels >> 2 * (FINEST_LEVEL - level), 2**level
 
 
 def _ranks(values: np.ndarray, count: int) -> np.ndarray:
@@ -58,7 +63,8 @@ def _ranks(values: np.ndarray, count: int) -> np.ndarray:
 
 def _split(groups: np.ndarray, values: np.ndarray, parts: int) -> np.ndarray:
     """Each group, cut into equally full parts by these values."""
-    order, finer = np.argsort(groups, kind="stable"), groups * (parts + 1)
+    order = np.argsort(groups, kind="stable")
+    finer = groups * (parts + 1)
     for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         finer[rows] += _ranks(values[rows], parts)
     return finer
@@ -69,7 +75,9 @@ def _regress(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[float, n
     from scipy.stats import f
 
     groups = np.unique(groups, return_inverse=True)[1]
-    count, size, design = groups.max(initial=-1) + 1, len(x), np.vstack([x, np.ones(len(y))])
+    count = groups.max(initial=-1) + 1
+    size = len(x)
+    design = np.vstack([x, np.ones(len(y))])
     if count < FEWEST_FIELDS:
         return None
     squares = np.array([[np.bincount(groups, a * b) for b in design] for a in design]).transpose(2, 0, 1)
@@ -138,8 +146,9 @@ class SkyCheck:
 
     @cached_property
     def residual(self) -> np.ndarray:
-        """The difference, with outliers drawn in, less its mean among like galaxies."""
-        values, residual = self.difference[self.known].astype(float), np.full(len(self.z), np.nan)
+        """The difference, clipped to its central 96%, less its mean among like galaxies."""
+        values = self.difference[self.known].astype(float)
+        residual = np.full(len(self.z), np.nan)
         residual[self.known] = self._within_strata(values.clip(*np.percentile(values, [2, 98])), self.known)
         return residual
 
@@ -175,12 +184,17 @@ class SkyCheck:
             within = np.array([self._within_strata(plane[rows], rows) for plane in x])
             varies = within.std() > 1e-9 * np.abs(x[:, rows]).max()
             if varies and (fit := _regress(within, self.residual[rows], self._fields[rows])):
-                size = np.ptp(np.percentile(fit[1] @ x[:, rows], [1, 99]))
-                found.append((fit[0], float(size), float(self.z[rows].min()), float(self.z[rows].max())))
-        return Finding(min(min(found)[0] * len(found), 1), *min(found)[1:]) if found else None
+                chance, slopes = fit
+                size = float(np.ptp(np.percentile(slopes @ x[:, rows], [1, 99])))
+                z = self.z[rows]
+                found.append(Finding(chance=chance, size=size, z_low=float(z.min()), z_high=float(z.max())))
+        if not found:
+            return None
+        strongest = min(found)
+        return replace(strongest, chance=min(strongest.chance * len(found), 1))
 
     def gradient(self) -> Finding | None:
-        """None if too few galaxies have positions."""
+        """The strongest trend with position, or None if too few galaxies have positions."""
         if self.placed.sum() < FEWEST_GALAXIES or self.ra is None or self.dec is None:
             return None
         places = directions(np.where(self.placed, self.ra, 0), np.where(self.placed, self.dec, 0))
@@ -189,9 +203,34 @@ class SkyCheck:
         return self._test(axes.T[wide] @ places, self.placed) if wide.any() else None
 
     def trend(self, column: np.ndarray) -> Finding | None:
-        """With extinction, depth, seeing or any other column. None if it is too short or does not vary."""
+        """The strongest trend with a column such as extinction, or None if it is too short or does not vary."""
         column = as_column(column, "column", len(self.z))
         usable = self.known & np.isfinite(column)
         if usable.sum() < FEWEST_GALAXIES:
             return None
         return self._test(np.clip(column, *np.percentile(column[usable], [0.5, 99.5]), dtype=float)[None], usable)
+
+
+@dataclass
+class SkySection:
+    """What a report shows of the checks across the sky.
+
+    Attributes
+    ----------
+    label : str
+        What the check's difference is.
+    check : SkyCheck
+        The differences and their tests.
+    trends : dict of ndarray
+        The columns to test for a trend, by name.
+    extinction : str or None
+        The extinction column's name. With None, the report says that it lacks one.
+    counts : dict of ndarray
+        For each method, histograms of z_phot: galaxies matched to a cluster, then the others.
+    """
+
+    label: str
+    check: SkyCheck
+    trends: dict[str, np.ndarray]
+    extinction: str | None = None
+    counts: dict[str, np.ndarray] = field(default_factory=dict)

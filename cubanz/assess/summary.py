@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..results import Flag
-from .sky import Finding
-from .study import SkySection, Study
+from .entries import StudyData
+from .sky import Finding, SkySection
 
 FIGURES = {
     "rms": "rms",
@@ -14,10 +14,11 @@ FIGURES = {
     "outliers": "share of outliers",
     "cde_loss": "CDE loss, which judges the whole p(z)",
 }
-FEW_GALAXIES = 100
+FEW_GALAXIES = 100  # below this an rms is uncertain by over 7%, even with no outliers
+NOTABLE_SHARE = 0.05  # of galaxies outside the coverage; a few are outside it in any sample
 
 
-def verdicts(study: Study) -> Iterator[str]:
+def verdicts(study: StudyData) -> Iterator[str]:
     """Which code is best by each figure, and whether that is more than chance."""
     for score, label in FIGURES.items():
         if (found := study.best(score)) is None:
@@ -35,12 +36,13 @@ def verdicts(study: Study) -> Iterator[str]:
 
 
 def sky_findings(sky: SkySection) -> dict[str, Finding | None]:
+    """The result of each test across the sky, by what it is against. None is a test that cannot be made."""
     return {"position on the sky": sky.check.gradient()} | {
         name: sky.check.trend(column) for name, column in sky.trends.items()
     }
 
 
-def doubts(study: Study, findings: dict[str, Finding | None]) -> Iterator[str]:
+def doubts(study: StudyData, findings: dict[str, Finding | None]) -> Iterator[str]:
     """What to distrust."""
     count = len(study.z_true)
     if count < FEW_GALAXIES:
@@ -69,13 +71,13 @@ def doubts(study: Study, findings: dict[str, Finding | None]) -> Iterator[str]:
                 "but not in its rms or NMAD."
             )
     outside = [np.mean(e.columns["flags"] & Flag.OUTSIDE_COVERAGE > 0) for e in study.entries if "flags" in e.columns]
-    if max(outside, default=0) > 0.05:
+    if max(outside, default=0) > NOTABLE_SHARE:
         yield f"{max(outside):.0%} of the test galaxies lie outside the training set's coverage."
     for entry in study.entries:
         if caution := entry.facts.get("target", {}).get("caution"):
             yield f"{entry.name}: {caution}"
     uncovered = [entry.facts["target"]["uncovered_share"] for entry in study.entries if "target" in entry.facts]
-    if max(uncovered, default=0) > 0.05:
+    if max(uncovered, default=0) > NOTABLE_SHARE:
         yield f"The spectra do not cover {max(uncovered):.0%} of the catalogue. No score speaks for those galaxies."
     yield (
         "These scores hold for galaxies like the test set. Spectra that are missing by "

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.threads import slices
-from ..errors import CubanzError
+from ..errors import CubanzError, listed
 from .qp import QpLayout, pdf_writer
 
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 4096  # in `stacked`, so that its memory does not grow with the sample
 NO_ESTIMATE_FLAG = 1  # the bit of the `flags` column that marks a galaxy with no p(z)
 
 
@@ -29,10 +29,23 @@ def numbers(values: ArrayLike, name: str, dtype: type = np.float64) -> np.ndarra
 
 
 class Pdfs(ABC):
-    """One p(z) for each galaxy, zero below z = 0 and normalised above it. A galaxy with no estimate gives NaN.
+    """One p(z) for each galaxy, zero below z = 0 and normalised above it.
 
-    `pdf`, `cdf` and `quantile` take a number, giving one value for each galaxy; or a list, giving an array of shape
-    (galaxies, len(list)); or an array of shape (galaxies, k), whose rows belong to the galaxies in turn.
+    `model.predict_pdf` makes these. Index them with a slice, row numbers or booleans to choose galaxies. A galaxy
+    with no estimate gives NaN.
+
+    Attributes
+    ----------
+    ancillary : dict of ndarray
+        The result columns, which `write` puts beside each p(z).
+    meta : mapping
+        What `write` puts in the file's attributes.
+
+    Examples
+    --------
+    >>> pdfs = model.predict_pdf(test[:3])
+    >>> len(pdfs[1:])
+    2
     """
 
     ancillary: dict[str, np.ndarray]  # columns that `write` puts beside each p(z)
@@ -42,19 +55,24 @@ class Pdfs(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
+    def _form(self) -> str:
+        """How each p(z) is held, in a few words."""
+
+    @abstractmethod
     def _take(self, rows: slice | np.ndarray) -> Self: ...
 
     @abstractmethod
     def _values(self, points: np.ndarray, cumulative: bool) -> np.ndarray:
-        """Planes of the density or the CDF. `points` has one column, or one for each galaxy."""
+        """The density or the CDF, of shape (k, galaxies). `points` has shape (k, 1) or (k, galaxies)."""
 
     @abstractmethod
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """Planes of the quantiles and then the mean. `levels` is shaped like `points`."""
+        """The quantiles and then the mean, of shape (k + 1, galaxies). `levels` has shape (k, 1) or (k, galaxies)."""
 
     @classmethod
     @abstractmethod
-    def join(cls, parts: Sequence[Self]) -> Self: ...
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The p(z) of all the parts in order, without their ancillary columns."""
 
     @abstractmethod
     def erase(self, rows: np.ndarray) -> None:
@@ -66,7 +84,19 @@ class Pdfs(ABC):
 
     @abstractmethod
     def mode(self) -> np.ndarray:
-        """The redshift at which each p(z) is highest."""
+        """Give the redshift at which each p(z) is highest.
+
+        Returns
+        -------
+        ndarray
+            One for each galaxy, or NaN if it has no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.mode().shape
+        (3,)
+        """
 
     @abstractmethod
     def qp_layout(self) -> QpLayout:
@@ -102,21 +132,60 @@ class Pdfs(ABC):
         return column.ravel()
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: p(z) of {len(self):,} galaxies>"
+        galaxies = "1 galaxy" if len(self) == 1 else f"{len(self):,} galaxies"
+        ancillary = f"; ancillary: {listed(self.ancillary, limit=12)}" if self.ancillary else ""
+        return f"<{type(self).__name__}: p(z) of {galaxies}, {self._form()}{ancillary}>"
 
     def _planes(self, points: ArrayLike) -> np.ndarray:
+        """The caller's redshifts or levels as float32, of shape (k, 1) or (k, galaxies)."""
         array = numbers(points, "redshifts or levels", np.float32)
         if array.ndim > 2 or (array.ndim == 2 and len(array) != len(self)):
             raise CubanzError(f"Give a number, a list or an array of shape ({len(self)}, k), not shape {array.shape}.")
         return np.ascontiguousarray(array.T if array.ndim == 2 else array.reshape(-1, 1))
 
     def pdf(self, z: ArrayLike) -> np.ndarray:
-        """The probability density at z."""
-        return self._at(z, False)
+        """Give the probability density at z.
+
+        Parameters
+        ----------
+        z : array_like
+            A number or a list for all the galaxies, or an array of shape (galaxies, k) with a row for each. NaN
+            gives NaN.
+
+        Returns
+        -------
+        ndarray
+            Of shape (galaxies,) for a number, or else (galaxies, k). NaN for a galaxy with no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.pdf([0.1, 0.2]).shape
+        (3, 2)
+        """
+        return self._at(z, cumulative=False)
 
     def cdf(self, z: ArrayLike) -> np.ndarray:
-        """The probability below z."""
-        return self._at(z, True)
+        """Give the probability below z.
+
+        Parameters
+        ----------
+        z : array_like
+            A number or a list for all the galaxies, or an array of shape (galaxies, k) with a row for each. NaN
+            gives NaN.
+
+        Returns
+        -------
+        ndarray
+            Of shape (galaxies,) for a number, or else (galaxies, k). NaN for a galaxy with no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.cdf(10).round(3).tolist()
+        [1.0, 1.0, 1.0]
+        """
+        return self._at(z, cumulative=True)
 
     def _at(self, z: ArrayLike, cumulative: bool) -> np.ndarray:
         points = self._planes(z)
@@ -125,36 +194,140 @@ class Pdfs(ABC):
         return _per_galaxy(values, z)
 
     def quantile(self, level: ArrayLike) -> np.ndarray:
-        """The redshift below which this share of the probability lies."""
+        """Give the redshift below which a share of the probability lies.
+
+        Parameters
+        ----------
+        level : array_like
+            Shares from 0 to 1; NaN is an error. A number or a list for all the galaxies, or an array of shape
+            (galaxies, k) with a row for each.
+
+        Returns
+        -------
+        ndarray
+            Of shape (galaxies,) for a number, or else (galaxies, k). NaN for a galaxy with no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> low, high = pdfs.quantile([0.16, 0.84]).T
+        >>> bool((low < high).all())
+        True
+        """
         return _per_galaxy(self.summary(level)[:-1], level)
 
     def summary(self, levels: ArrayLike) -> np.ndarray:
-        """One row for each of these quantiles, and one for the mean."""
+        """Give quantiles and the mean in one pass.
+
+        Parameters
+        ----------
+        levels : array_like
+            As for `quantile`.
+
+        Returns
+        -------
+        ndarray
+            Of shape (k + 1, galaxies): each quantile, then the mean. NaN for a galaxy with no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> median, mean = pdfs.summary([0.5])
+        """
         planes = self._planes(levels)
         if not np.all((planes >= 0) & (planes <= 1)):
             raise CubanzError("A quantile's level must be between 0 and 1.")
         return self._quantiles(planes)
 
     def mean(self) -> np.ndarray:
+        """Give the mean redshift of each p(z).
+
+        Returns
+        -------
+        ndarray
+            One for each galaxy, or NaN if it has no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.mean().shape
+        (3,)
+        """
         return self.summary([])[0]
 
     def pit(self, z_true: ArrayLike) -> np.ndarray:
-        """Each galaxy's CDF at its own true redshift, or NaN if that is masked or NaN."""
+        """Give the probability integral transform: each galaxy's CDF at its true redshift.
+
+        Parameters
+        ----------
+        z_true : array_like
+            One for each galaxy. NaN or a masked value gives NaN.
+
+        Returns
+        -------
+        ndarray
+            One for each galaxy, or NaN if it has no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> np.isnan(pdfs.pit([0.1, np.nan, 0.2])).tolist()
+        [False, True, False]
+        """
         return self.cdf(self._column(z_true, "redshift")[:, None])[:, 0]
 
     def sample(self, size: int = 1, seed: int | np.random.Generator | None = None) -> np.ndarray:
-        """Random redshifts, as an array of shape (galaxies, size)."""
+        """Draw random redshifts from each p(z).
+
+        Parameters
+        ----------
+        size : int
+            How many for each galaxy.
+        seed : int or numpy.random.Generator, optional
+            Give one to repeat the draws.
+
+        Returns
+        -------
+        ndarray
+            Of shape (galaxies, size). NaN for a galaxy with no estimate.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.sample(100, seed=1).shape
+        (3, 100)
+        """
         return self.quantile(np.random.default_rng(seed).random((len(self), size), np.float32))
 
     def stacked(self, z: ArrayLike, weights: ArrayLike | None = None) -> np.ndarray:
-        """n(z): the weighted mean of the p(z) at these redshifts, over the galaxies that have an estimate."""
+        """Give n(z): the weighted mean of the p(z), over the galaxies that have an estimate.
+
+        Parameters
+        ----------
+        z : array_like
+            The redshifts at which to give it.
+        weights : array_like, optional
+            One for each galaxy. A masked, NaN, infinite or negative weight is an error.
+
+        Returns
+        -------
+        ndarray
+            The density at each z. NaN if no galaxy has both an estimate and some weight.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.stacked(np.linspace(0, 1, 101)).shape
+        (101,)
+        """
         shares = np.ones(len(self)) if weights is None else self._column(weights, "weight")
         if bad := np.count_nonzero(~np.isfinite(shares) | (shares < 0)):
             raise CubanzError(
                 f"{bad:,} of the weights are masked, NaN, infinite or negative. Give 0 to leave a galaxy out."
             )
         z = numbers(z, "redshifts")
-        total, count = np.zeros(np.size(z)), 0.0
+        total = np.zeros(np.size(z))
+        count = 0.0
         for rows in slices(len(self), ROWS_AT_ONCE):
             part = self._take(rows)
             known = np.isfinite(part.mean())
@@ -163,7 +336,20 @@ class Pdfs(ABC):
         return total / (count or np.nan)
 
     def write(self, path: str | PathLike[str]) -> None:
-        """Saves an HDF5 file that `qp.read` opens. A galaxy with no estimate gets a broad p(z) and flag 1."""
+        """Save an HDF5 file that `qp.read` opens.
+
+        A galaxy with no estimate gets a broad p(z), a NaN `z_phot` and flag 1.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A name that ends in .hdf5 or .h5. A file that exists is replaced.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.write("pdfs.hdf5")
+        """
         marked = copy(self)
         if (lost := np.isnan(self.mean())).any():
             z_phot = self.ancillary["z_phot"] if "z_phot" in self.ancillary else self.quantile(0.5)

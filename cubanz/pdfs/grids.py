@@ -12,12 +12,13 @@ from ..kernels.tiles import BLOCK, to_planes, to_tiles
 from .base import Pdfs, numbers
 from .qp import QpLayout
 
-BLUR_UNIT = 0.02
+BLUR_UNIT = 0.02  # the blur, over 1 + z, for a factor of 2. Saved models hold factors in this unit
+NEGLIGIBLE = 1e-4  # of a kernel's peak: beyond 4.3σ of a Gaussian
 
 
 def band_matrix(matrix: np.ndarray) -> tuple[np.ndarray, int]:
-    """The matrix without its negligible entries, and how far from the diagonal the rest reach."""
-    matrix = np.where(matrix > 1e-4 * matrix.max(axis=0), matrix, 0).astype(np.float32)
+    """The matrix without its negligible entries, and its bandwidth: the furthest of the rest from the diagonal."""
+    matrix = np.where(matrix > NEGLIGIBLE * matrix.max(axis=0), matrix, 0).astype(np.float32)
     return matrix, int(np.abs(np.subtract(*np.nonzero(matrix))).max())
 
 
@@ -25,11 +26,12 @@ def band_matrix(matrix: np.ndarray) -> tuple[np.ndarray, int]:
 def _blur(nodes: bytes, width: float) -> tuple[np.ndarray, int]:
     """Spreads each node's probability by width × (1 + z), and a tenth of it three times as far.
 
-    None leaves the grid.
+    Gives the matrix, which keeps all the probability on the grid, and its bandwidth.
     """
     z = np.frombuffer(nodes, np.float32).astype(float)
     distance = (z[:, None] - z) / (max(width, 1e-9) * (1 + z))
-    kernel, cells = 0.9 * np.exp(-0.5 * distance**2) + 0.1 / 3 * np.exp(-0.5 * (distance / 3) ** 2), np.gradient(z)
+    kernel = 0.9 * np.exp(-0.5 * distance**2) + 0.1 / 3 * np.exp(-0.5 * (distance / 3) ** 2)
+    cells = np.gradient(z)
     cells[[0, -1]] /= 2
     return band_matrix(kernel * cells / (cells @ kernel))
 
@@ -38,7 +40,9 @@ class Grids(Pdfs):
     """Each p(z) is linear between the nodes `z`, and zero outside them."""
 
     def __init__(self, z: np.ndarray, tiles: np.ndarray, rows: int) -> None:
-        self.z, self._tiles, self._rows = z, tiles, rows
+        self.z = z
+        self._tiles = tiles
+        self._rows = rows
         self.ancillary = {}
 
     @classmethod
@@ -54,6 +58,7 @@ class Grids(Pdfs):
 
     @property
     def densities(self) -> np.ndarray:
+        """p(z) at each of `z`, of shape (galaxies, nodes). NaN for a galaxy with no estimate."""
         return to_planes(self._tiles, self._rows).T
 
     @classmethod
@@ -67,6 +72,9 @@ class Grids(Pdfs):
 
     def __len__(self) -> int:
         return self._rows
+
+    def _form(self) -> str:
+        return f"each at {len(self.z):,} redshifts from {self.z[0]:g} to {self.z[-1]:g}"
 
     def _take(self, rows: slice | np.ndarray) -> Self:
         chosen = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.arange(len(self))[rows]
@@ -90,8 +98,8 @@ class Grids(Pdfs):
                 tiles = np.maximum(
                     (tiles / tiles.max(axis=1, keepdims=True)) ** np.float32(factor**-2), np.float32(1e-20)
                 )
-        matrix, reach = _blur(self.z.tobytes(), BLUR_UNIT * max(factor - 1, 0))
-        return type(self)(self.z, kernels.blurred_grids(tiles, self.z, matrix, reach), len(self))
+        matrix, bandwidth = _blur(self.z.tobytes(), BLUR_UNIT * max(factor - 1, 0))
+        return type(self)(self.z, kernels.blurred_grids(tiles, self.z, matrix, bandwidth), len(self))
 
     def mode(self) -> np.ndarray:
         peaks = np.where(np.isnan(self._tiles[:, 0]), np.nan, self.z[self._tiles.argmax(axis=1)])

@@ -26,14 +26,17 @@ class Mixtures(Pdfs):
 
     @property
     def weights(self) -> np.ndarray:
+        """Each Gaussian's weight, of shape (galaxies, parts). NaN for a galaxy with no estimate."""
         return self.batch[0].T
 
     @property
     def means(self) -> np.ndarray:
+        """Each Gaussian's mean, of shape (galaxies, parts). NaN for a galaxy with no estimate."""
         return self.batch[1].T
 
     @property
     def stds(self) -> np.ndarray:
+        """Each Gaussian's standard deviation, of shape (galaxies, parts). NaN for a galaxy with no estimate."""
         return self.batch[2].T
 
     @classmethod
@@ -42,6 +45,9 @@ class Mixtures(Pdfs):
 
     def __len__(self) -> int:
         return self.batch.shape[2]
+
+    def _form(self) -> str:
+        return f"each a {self.batch.shape[1]}-Gaussian mixture"
 
     def _take(self, rows: slice | np.ndarray) -> Self:
         return type(self)(self.batch[:, :, rows])

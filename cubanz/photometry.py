@@ -53,7 +53,7 @@ class Photometry:
 
     def has_detection(self) -> np.ndarray:
         """Which galaxies have a positive flux in some band."""
-        return (self.flux > 0).any(axis=0)
+        return np.asarray((self.flux > 0).any(axis=0))
 
     def measurable(self) -> np.ndarray:
         """Which galaxies can have an estimate."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .methods.default import CuBANz as CuBANz
     from .methods.estimator import load as load
     from .methods.published import Published as Published
-    from .methods.registry import create as create
+    from .methods.estimator import create as create
     from .methods.star_galaxy import StarGalaxy as StarGalaxy
     from .pdfs.base import Pdfs as Pdfs
     from .results import Flag as Flag
@@ -35,7 +35,7 @@ _HOMES = {
     "Flag": "results",
     "Pdfs": "pdfs.base",
     "compare": "workflows.comparison",
-    "create": "methods.registry",
+    "create": "methods.estimator",
     "load": "methods.estimator",
     "predict_files": "workflows.predict",
     "predict_partitions": "integrations.dask",

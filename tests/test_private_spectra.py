@@ -16,7 +16,7 @@ from cubanz import CuBANz, CubanzWarning
 from cubanz.catalog.options import ColumnOptions
 from cubanz.catalog.sample import read_sample
 from cubanz.coverage.cells import Cells, RedshiftCounts, cell_coordinates
-from cubanz.learning.inputs import Bands
+from cubanz.learning.inputs import AsinhTransform
 
 SAVED = Path(__file__).parent / "models"
 BINS = [0.1, 0.3, 0.5, 0.75]
@@ -31,7 +31,7 @@ def matched_share(model, table):
     """The largest share of the galaxies' redshifts, or of a band's fluxes or magnitudes, that one array holds."""
     spectra = spectra_of(table)
     secrets = [spectra.z, *spectra.photometry.flux, *spectra.photometry.magnitudes()]
-    with zipfile.ZipFile(io.BytesIO(model.learnt.contents)) as archive:
+    with zipfile.ZipFile(io.BytesIO(model._trained.contents)) as archive:
         arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
     return max(np.isin(secret, array.astype(np.float32)).mean() for secret in secrets for array in arrays)
 
@@ -42,13 +42,13 @@ def test_no_array_can_be_matched_to_the_catalogue(method):
     settings = {"cubanz": QUICK, "annz": {"iterations": 20}, "bpz": {"z_step": 0.05}}[method]
     filters = {"filters": "sdss"} if method == "bpz" else {}
     model = cubanz.create(method, **settings).fit(table, target=galaxies(300, 2), **filters)
-    assert model.learnt.parts["saved_spectra"] is None
+    assert model.fitted.saved_spectra is None
     assert matched_share(model, table) < 0.01  # a median, or a chance match
 
 
 def test_a_format_1_model_can_be_matched():
     model = cubanz.load(SAVED / "v1" / "cubanz.cubanz")
-    spectra = model.learnt.parts["saved_spectra"].spectra
+    spectra = model.fitted.saved_spectra.spectra
     columns = {f"mag_{band}": row for band, row in zip(model.bands, spectra.photometry.magnitudes(), strict=True)}
     assert matched_share(model, Table(columns | {"redshift": spectra.z})) == 1
 
@@ -57,7 +57,7 @@ def test_a_format_1_model_can_be_matched():
 def test_every_cell_has_ten_galaxies_however_often_each_was_measured(count, copies):
     once = spectra_of(galaxies(count, count))
     repeated = spectra_of(vstack([galaxies(count, count)] * copies))
-    bands = Bands.fit(once.photometry)
+    bands = AsinhTransform.fit(once.photometry)
     cells = Cells.of(bands, repeated, repeated.z + 0.01)
     found = cells.find(cell_coordinates(bands, once.photometry, once.z + 0.01))
     assert np.array_equal(np.bincount(found), cells.galaxies) and cells.galaxies.min() >= 10
@@ -68,7 +68,7 @@ def test_every_cell_has_ten_galaxies_however_often_each_was_measured(count, copi
 
 def test_nine_galaxies_make_no_cell():
     spectra = spectra_of(vstack([galaxies(9)] * 3))
-    assert Cells.of(Bands.fit(spectra.photometry), spectra, spectra.z) is None
+    assert Cells.of(AsinhTransform.fit(spectra.photometry), spectra, spectra.z) is None
 
 
 def test_one_uncovered_galaxy_of_the_target_is_not_described():
@@ -77,7 +77,7 @@ def test_one_uncovered_galaxy_of_the_target_is_not_described():
     model = CuBANz(**QUICK).fit(galaxies(600, 1), target=target)
     about = model.info()["target"]
     assert 0 < about["uncovered_share"] < 0.1 and not about["uncovered_lie_mostly_at"]
-    assert not model.learnt.parts["target"].counts[2].any()
+    assert not model.fitted.target.counts[2].any()
 
 
 def test_cells_and_a_reference_both_find_the_true_means(model):

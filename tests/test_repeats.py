@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sky import galaxies
 
 import cubanz
-from cubanz.assess.metrics import Outcomes, resampled_scores
+from cubanz.assess.metrics import ScoredGalaxies, resampled_scores
 from cubanz.assess.study import Study
 from cubanz.catalog.repeats import repeat_groups
 from cubanz.learning.splitting import split
@@ -65,7 +65,7 @@ def test_the_bootstrap_resamples_galaxies():
     z_phot = z + rng.normal(0, 0.05, 300)
     study = Study(np.tile(z, 9), groups=np.tile(np.arange(300), 9))
     study.add("code", np.tile(z_phot, 9))
-    once = resampled_scores(Outcomes.of(z, z_phot))["bias"].std()
+    once = resampled_scores(ScoredGalaxies.of(z, z_phot))["bias"].std()
     assert study.metrics()["bias_err"][0] == pytest.approx(once) == pytest.approx(0.05 / 300**0.5, rel=0.25)
 
 
@@ -94,4 +94,4 @@ def test_the_fingerprint_holds_no_redshift():
     first = cubanz.CuBANz(committee=1).fit(table)
     table["redshift"] = table["redshift"][::-1]
     second = cubanz.CuBANz(committee=1).fit(table)
-    assert first.learnt.parts["fingerprint"].bits.tobytes() == second.learnt.parts["fingerprint"].bits.tobytes()
+    assert first.fitted.fingerprint.bits.tobytes() == second.fitted.fingerprint.bits.tobytes()

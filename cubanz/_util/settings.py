@@ -1,22 +1,53 @@
-"""A method's settings are a frozen dataclass. Values may come as text, from the command line."""
+"""A method's settings are a frozen dataclass: the one source for its constructor, `--set` and the manual's tables."""
 
-from dataclasses import field, fields
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from os import PathLike, fspath
-from typing import Any, TypeVar
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, cast, get_args, get_type_hints
 
 import numpy as np
 
 from ..errors import CubanzError, listed, suggestion
 
-Settings = TypeVar("Settings")
-OPTIONS = ("method", "seed", "threads")  # easily taken for settings
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+FORMS = {bool: "true or false", int: "a whole number", float: "a number", tuple: "whole numbers with commas between,"}
 
 
-def setting(default: Any, low: float | None = None, high: float | None = None, choices: tuple[str, ...] = ()) -> Any:
-    """The default's type is the setting's. A tuple is a list of whole numbers, each within the bounds."""
-    return field(default=default, metadata={"low": low, "high": high, "choices": choices})
+@dataclass(frozen=True)
+class About:
+    """What a setting means, and the values that it may take. The bounds of a tuple hold for each of its numbers."""
+
+    meaning: str
+    low: float = 0
+    high: float | None = None
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Seeded:
+    """The base of all settings. A subclass declares each as `name: Annotated[type, About(...)] = default`."""
+
+    seed: Annotated[int, About("The random seed")] = 0
+
+
+SettingsT = TypeVar("SettingsT", bound=Seeded)
+Parameters = ParamSpec("Parameters")
+
+
+@cache
+def described(kind: type) -> dict[str, About]:
+    """Each setting but the seed, by name."""
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: get_args(hint)[1] for name, hint in hints.items() if name != "seed"}
+
+
+def setting_values(settings: Seeded) -> dict[str, Any]:
+    """The value of each setting but the seed."""
+    return {name: value for name, value in vars(settings).items() if name != "seed"}
 
 
 def _convert(value: Any, kind: type) -> Any:
@@ -32,34 +63,60 @@ def _convert(value: Any, kind: type) -> Any:
     return kind(value)
 
 
+def _checked(name: str, given: Any, form: type, about: About) -> Any:
+    bounds = f" from {about.low:g} to {about.high:g}" if about.high else ""
+    need = f"one of {listed(about.choices)}" if about.choices else FORMS.get(form, "text") + bounds
+    refusal = CubanzError(f"The setting {name} must be {need}, not {given!r}.")
+    try:
+        value = _convert(given, form)
+    except (KeyError, TypeError, ValueError):
+        raise refusal from None
+    if about.choices and value not in about.choices:
+        raise refusal
+    if about.high and not all(about.low <= number <= about.high for number in np.atleast_1d(value)):
+        raise refusal
+    return value
+
+
 def parse_settings(
-    kind: type[Settings], given: dict[str, Any], method: str, preset: dict[str, Any] | None = None
-) -> Settings:
-    known = {entry.name: entry for entry in fields(kind)}  # type: ignore[arg-type]
-    values = dict(preset or {})
+    kind: type[SettingsT], seed: int, given: Mapping[str, Any], method: str, preset: Mapping[str, Any]
+) -> SettingsT:
+    """The settings of a method, from its `preset` and then those `given`, whose values may be text."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise CubanzError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
+    known = described(kind)
+    values = dict(preset)
     for written, value in given.items():
         name = written.replace("-", "_")
         if name not in known:
-            advice = f" Give it as an option of its own: --{name}." if name in OPTIONS else suggestion(name, known)
-            raise CubanzError(f"{method} has no setting {written}.{advice} Its settings: {listed(known)}.")
-        form, limits = type(known[name].default), known[name].metadata
-        low, high, choices = limits.get("low"), limits.get("high"), limits.get("choices")
-        wanted = {
-            bool: "true or false",
-            int: "a whole number",
-            float: "a number",
-            tuple: "whole numbers with commas between,",
-        }
-        need = (
-            f"one of {listed(choices)}"
-            if choices
-            else wanted.get(form, "text") + (f" from {low:g} to {high:g}" if high else "")
-        )
-        refusal = CubanzError(f"The setting {name} must be {need}, not {value!r}.")
-        try:
-            values[name] = value = _convert(value, form)
-        except (KeyError, TypeError, ValueError):
-            raise refusal from None
-        if (choices and value not in choices) or (high and not all(low <= x <= high for x in np.atleast_1d(value))):
-            raise refusal
-    return kind(**values)
+            raise CubanzError(
+                f"{method} has no setting {written}.{suggestion(name, known)} Its settings: {listed(known)}."
+            )
+        values[name] = _checked(name, value, type(getattr(kind, name)), known[name])
+    return kind(seed=int(seed), **values)
+
+
+def constructor(kind: Callable[Parameters, Seeded]) -> Callable[Concatenate[Any, Parameters], None]:
+    """An `__init__` that passes its arguments to `self.configure`. Editors and `help` see the settings as its own."""
+
+    def __init__(self: Any, /, seed: int = 0, **settings: Any) -> None:
+        self.configure(seed, settings)
+
+    own = [
+        parameter.replace(annotation=type(parameter.default))
+        for parameter in inspect.signature(kind).parameters.values()
+    ]
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    __init__.__signature__ = inspect.Signature([first, *own])  # type: ignore[attr-defined]
+    return __init__  # type: ignore[return-value]
+
+
+def parameters_section(defaults: Seeded) -> str:
+    """The numpydoc section that describes these settings."""
+    lines = ["Parameters", "----------", "seed : int, default 0", "    The random seed."]
+    for name, about in described(cast(type, type(defaults))).items():
+        value = getattr(defaults, name)
+        form = "{" + ", ".join(map(repr, about.choices)) + "}" if about.choices else type(value).__name__
+        lines.append(f"{name} : {form}, default {value!r}")
+        lines += textwrap.wrap(f"{about.meaning}.", 100, initial_indent="    ", subsequent_indent="    ")
+    return "\n".join(lines)

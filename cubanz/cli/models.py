@@ -1,6 +1,5 @@
 """The commands that train and use a model."""
 
-import inspect
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +8,7 @@ import click
 from .._util.atomic import check_outputs
 from .._util.messages import log
 from ..errors import CubanzError, listed
-from ..methods.registry import METHODS, create
+from ..methods.registry import METHODS
 from .base import column_options, cubanz, pairs, seed_option, set_option, threads_option, weights_option
 from .printing import show
 
@@ -35,18 +34,11 @@ from .printing import show
 def train(catalog: str, output: str, method: str, settings: tuple[str, ...], seed: int, **options: Any) -> None:
     """Train a model on galaxies with spectra, and print its held-out scores."""
     from ..io.files import split_part
+    from ..methods.estimator import create
 
     model = create(method, seed, **pairs(settings))
     picture = options["target"] and f"{output.removesuffix('.cubanz')}_coverage.png"
     check_outputs([output, picture], [split_part(name)[0] for name in (catalog, options["target"]) if name])
-    for name in ("target", "target_where", "filters", "label", "features"):
-        if options[name] is None:
-            del options[name]
-        elif name not in inspect.signature(model.fit).parameters:
-            raise CubanzError(
-                f"--{name.replace('_', '-')} does not apply to the method {model.method}. "
-                "Leave it out, or see --method."
-            )
     model.fit(catalog, **options).save(output)
     if model.held_out:
         show({"Scores on held-out galaxies": model.held_out})
@@ -96,7 +88,8 @@ def predict(model: str, catalog: tuple[str, ...], output: str, **options: Any) -
 @threads_option
 def classic(names: str, settings: tuple[str, ...], seed: int, threads: int | None) -> None:
     """Run `published` on the files of the original CuBANz program."""
+    from ..methods.estimator import create
     from ..workflows.classic import run_classic
 
     checked = asdict(create("published", seed, **pairs(settings)).settings)
-    show({"Scores on the test set": run_classic(names, threads, seed=seed, **checked)})
+    show({"Scores on the test set": run_classic(names, threads, **checked)})

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._util.model_checks import require, require_array
 from ..kernels.tiles import to_planes
-from ..learning.inputs import Bands
+from ..learning.inputs import AsinhTransform
 from ..photometry import Photometry, Spectra
 
 FEWEST_IN_CELL = 10
@@ -25,7 +25,7 @@ def first_rows(spectra: Spectra) -> np.ndarray:
     return np.unique(spectra.galaxy_numbers, return_index=True)[1]
 
 
-def cell_coordinates(bands: Bands, photometry: Photometry, z_phot: np.ndarray) -> np.ndarray:
+def cell_coordinates(bands: AsinhTransform, photometry: Photometry, z_phot: np.ndarray) -> np.ndarray:
     """Three rows: z_phot, the asinh magnitude in the middle band, and a broad colour."""
     magnitudes = to_planes(bands.tiles(photometry)[:, : len(bands)], len(photometry))
     quarter = len(bands) // 4
@@ -79,7 +79,7 @@ class Cells:
         require(0 < count <= 2 ** len(CUTS) and self.effective.min() > 0, "its cells are out of range")
 
     @classmethod
-    def of(cls, bands: Bands, held_out: Spectra, z_phot: np.ndarray) -> Self | None:
+    def of(cls, bands: AsinhTransform, held_out: Spectra, z_phot: np.ndarray) -> Self | None:
         """From held-out spectra and the model's estimates for them. None if they are too few for one cell."""
         known = np.isfinite(z_phot)
         spectra = held_out.take(known)

@@ -13,7 +13,7 @@ import numpy as np
 from .._util.model_checks import require
 from ..kernels.loader import kernels
 from ..kernels.tiles import BLOCK, to_planes, to_tiles
-from ..learning.inputs import MAGNITUDES, MASKS, Bands, Inputs, degraded
+from ..learning.inputs import MAGNITUDES, MASKS, AsinhTransform, Inputs, degraded
 from ..learning.magnitudes import regressor
 from ..learning.schedule import Plan, make_trainer, randomise
 from ..learning.splitting import split
@@ -40,7 +40,7 @@ def _spread(magnitudes: np.ndarray) -> np.ndarray:
     return np.linalg.cholesky(np.cov(offsets[:, distances <= np.percentile(distances, 98)]) + ridge).astype(np.float32)
 
 
-def _examples(bands: Bands, inputs: Inputs, sample: Photometry, rng: np.random.Generator) -> Any:
+def _examples(bands: AsinhTransform, inputs: Inputs, sample: Photometry, rng: np.random.Generator) -> Any:
     """Blocks of real galaxies, with the label 0, and then as many blocks of scattered copies, with the label 1."""
     count = len(bands)
     real = bands.tiles(degraded(sample.take(np.resize(np.arange(len(sample)), EXAMPLES)), rng, DROP_RATE, 0))
@@ -79,7 +79,7 @@ class Gaps:
         return self._outputs(tiles, rows) > self.threshold
 
     @classmethod
-    def fit(cls, bands: Bands, spectra: Spectra, rng: np.random.Generator) -> Self | None:
+    def fit(cls, bands: AsinhTransform, spectra: Spectra, rng: np.random.Generator) -> Self | None:
         """None if the spectra are too few to show a gap."""
         if len(spectra.galaxy_weights) < FEWEST_GALAXIES:
             return None

@@ -9,7 +9,7 @@ import numpy as np
 from .._util.model_checks import require, require_array
 from ..kernels.loader import kernels
 from ..kernels.tiles import to_planes
-from ..learning.inputs import MAGNITUDES, Bands, Inputs
+from ..learning.inputs import MAGNITUDES, AsinhTransform, Inputs
 from ..photometry import Spectra
 from .gaps import Gaps
 
@@ -32,7 +32,7 @@ class Coverage:
         require(1 < self.balls.shape[1] <= len(self.inputs) + 1, "the coverage balls have the wrong shape")
 
     @classmethod
-    def fit(cls, bands: Bands, spectra: Spectra, rng: np.random.Generator) -> Self:
+    def fit(cls, bands: AsinhTransform, spectra: Spectra, rng: np.random.Generator) -> Self:
         from scipy.cluster.vq import kmeans2
 
         sample = spectra.photometry
@@ -59,6 +59,7 @@ class Coverage:
 
     def require_within(self, bands: int) -> None:
         self.inputs.require_within(4 * bands)
+        require(len(self.inputs) >= 2 * bands - 1, "its coverage lacks bands")
         if self.gaps:
             self.gaps.inputs.require_within(4 * bands)
 

@@ -10,7 +10,7 @@ import numpy as np
 from .._util.messages import log, warn
 from .._util.model_checks import require, require_array
 from .._util.threads import Pool
-from ..assess.metrics import Outcomes, effective_size, resampled_scores
+from ..assess.metrics import ScoredGalaxies, effective_size, resampled_scores
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.reader import PhotometryReader
@@ -19,7 +19,7 @@ from ..errors import CubanzError, listed
 from ..io.rows import Rows, sampled
 from ..kernels.tiles import to_planes
 from ..learning.classifier import Classifier, Examples
-from ..learning.inputs import Bands
+from ..learning.inputs import AsinhTransform
 from ..learning.splitting import split
 from ..photometry import AB_ZERO_POINT, Origin, Photometry, Spectra
 from .cells import FEWEST_IN_CELL
@@ -61,8 +61,6 @@ def options_for_another(given: ColumnOptions, origin: Origin) -> ColumnOptions:
 def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry | None:
     """A random sample of the target's galaxies, in the training set's bands."""
     if catalog is None:
-        if where:
-            raise CubanzError("--target-where selects rows of the target, so it needs --target.")
         return None
     origin = training.origin
     options = replace(options_for_another(training.reader.layout.options, origin), redshift=None)
@@ -85,7 +83,7 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
     return photometry
 
 
-def uncovered(target: Photometry, bands: Bands, coverage: Coverage) -> np.ndarray:
+def uncovered(target: Photometry, bands: AsinhTransform, coverage: Coverage) -> np.ndarray:
     """Which of the target's galaxies are outside the spectra's coverage. Nearly all is an error."""
     tiles = bands.tiles(target)
     outside = coverage.outside(tiles, len(target))
@@ -99,7 +97,12 @@ def uncovered(target: Photometry, bands: Bands, coverage: Coverage) -> np.ndarra
 
 
 def density_ratio(
-    bands: Bands, spectra: Spectra, target: Photometry, target_weights: np.ndarray | None, seed: int, pool: Pool
+    bands: AsinhTransform,
+    spectra: Spectra,
+    target: Photometry,
+    target_weights: np.ndarray | None,
+    seed: int,
+    pool: Pool,
 ) -> Callable[[Spectra], np.ndarray]:
     """A function that gives spectra weights, of mean 1, with which they are like the target in magnitude and colour.
 
@@ -138,7 +141,7 @@ def quantity_names(bands: tuple[str, ...]) -> list[str]:
     return [*bands, *(f"{blue}−{red}" for blue, red in itertools.pairwise(bands))]
 
 
-def _quantities(bands: Bands, photometry: Photometry) -> np.ndarray:
+def _quantities(bands: AsinhTransform, photometry: Photometry) -> np.ndarray:
     """Asinh magnitudes on the AB scale, and their colours."""
     magnitudes = to_planes(bands.tiles(photometry)[:, : len(bands)], len(photometry))
     magnitudes = magnitudes + (AB_ZERO_POINT - 2.5 * np.log10(bands.softening))[:, None]
@@ -178,11 +181,11 @@ class Target:
     @classmethod
     def of(
         cls,
-        bands: Bands,
+        bands: AsinhTransform,
         spectra: Spectra,
         target: Photometry,
         outside: np.ndarray,
-        held_out: Outcomes,
+        held_out: ScoredGalaxies,
         weights: np.ndarray,
     ) -> Self:
         known = _without_extremes(_quantities(bands, spectra.photometry))

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._util.model_checks import require
 from ..assess.metrics import effective_size, quantile
-from ..pdfs.base import Mixtures, Pdfs
+from ..pdfs.base import Pdfs
+from ..pdfs.mixtures import Mixtures
 from ..photometry import Spectra
 
 TAIL_SHARE, WIDEST_TAIL = 0.15, 12

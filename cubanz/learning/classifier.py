@@ -13,7 +13,7 @@ from ..kernels.loader import kernels
 from ..kernels.tiles import to_tiles
 from .inputs import SAMPLE_ROWS, Inputs
 from .magnitudes import regressor
-from .schedule import Deck, Plan, randomise, train_committee
+from .schedule import Plan, Shuffler, randomise, train_committee
 
 SOFT_LIMIT = 4
 DROP_RATE = 0.05
@@ -116,7 +116,10 @@ class Classifier:
         inputs += Inputs.scaled([(2 * count + k, -1) for k in range(count)])
         sizes, plan, (own_rng,) = (len(inputs), *hidden), Plan.of(len(training.labels)), rng.spawn(1)
         plan = replace(plan, rounds=min(plan.rounds, most_rounds or plan.rounds))
-        deck, tests = Deck(len(training.labels), own_rng), kernels.Examples(_scaled(inputs, held_out.planes, softening))
+        deck, tests = (
+            Shuffler(len(training.labels), own_rng),
+            kernels.Examples(_scaled(inputs, held_out.planes, softening)),
+        )
 
         def next_round() -> Any:
             dealt = training.take(deck.deal(plan.rows))

@@ -11,12 +11,12 @@ from .._util.messages import progress
 from .._util.threads import slices
 from ..kernels.loader import kernels
 from ..kernels.tiles import BLOCK, to_tiles
-from ..pdfs.base import Mixtures
+from ..pdfs.mixtures import Mixtures
 from ..photometry import Spectra
 from .clusters import Clusters
-from .data import Lesson
+from .data import TrainingData
 from .inputs import Inputs, degraded
-from .schedule import Deck, Plan, make_trainer, randomise, together, train_committee
+from .schedule import Plan, Shuffler, make_trainer, randomise, together, train_committee
 
 DROP_RATE, NOISE_RATE = 0.25, 0.1
 EXPERT_DECAY = 1.0
@@ -45,18 +45,18 @@ class Round:
 
 
 @dataclass
-class School:
+class MixtureTrainer:
     """`make` builds an empty network, with experts for the clusters at the redshifts given."""
 
-    lesson: Lesson
+    data: TrainingData
     inputs: Inputs
     make: Callable[[np.ndarray], Any]
     z_scale: float
 
     def __post_init__(self) -> None:
-        self.plan = Plan.of(len(self.lesson.training.galaxy_weights))  # repeats add little to learn from
-        (self._rng,) = self.lesson.rng.spawn(1)  # only for the task that prepares a round
-        self._deck = Deck(len(self.lesson.training), self._rng)
+        self.plan = Plan.of(len(self.data.training.galaxy_weights))  # repeats add little to learn from
+        (self._rng,) = self.data.rng.spawn(1)  # only for the task that prepares a round
+        self._deck = Shuffler(len(self.data.training), self._rng)
 
     def _plain(self, weights: np.ndarray | float = 0) -> Any:
         network = self.make(np.empty(0, np.float32))
@@ -64,21 +64,21 @@ class School:
         return network
 
     def _deal(self) -> tuple[Spectra, np.ndarray]:
-        spectra = self.lesson.training.take(self._deck.deal(self.plan.rows))
-        return spectra, self.lesson.bands.tiles(degraded(spectra.photometry, self._rng, DROP_RATE, NOISE_RATE))
+        spectra = self.data.training.take(self._deck.deal(self.plan.rows))
+        return spectra, self.data.bands.tiles(degraded(spectra.photometry, self._rng, DROP_RATE, NOISE_RATE))
 
     def _new_member(self) -> Any:
         """Its Gaussians start spread over the training redshifts."""
         member = self._plain()
-        randomise(member, self.lesson.rng)
+        randomise(member, self.data.rng)
         means = np.split(member.matrices(member.weights)[-1][-1], 3)[1]
-        means += np.quantile(self.lesson.training.z, (np.arange(len(means)) + 0.5) / len(means)) / self.z_scale
+        means += np.quantile(self.data.training.z, (np.arange(len(means)) + 0.5) / len(means)) / self.z_scale
         return member
 
     def committee(self, size: int) -> tuple[dict[Any, float], int]:
         """The networks with their shares, and the rounds for which the held-out galaxies let them train."""
-        lesson, held_out = self.lesson, self.lesson.held_out
-        tests = kernels.Examples(self.inputs(lesson.bands.tiles(held_out.photometry)))
+        data, held_out = self.data, self.data.held_out
+        tests = kernels.Examples(self.inputs(data.bands.tiles(held_out.photometry)))
 
         def next_round() -> Any:
             spectra, tiles = self._deal()
@@ -92,7 +92,7 @@ class School:
         members = [self._new_member() for _ in range(size)]
         with progress("Training the committee", None, "rounds") as advance:
             schooling = train_committee(
-                members, next_round, likelihood, held_out.weights, self.plan, lesson.rng, lesson.pool, advance
+                members, next_round, likelihood, held_out.weights, self.plan, data.rng, data.pool, advance
             )
         share = schooling.averages_share if schooling.averages_share > 0.15 else 0  # less is not worth its time
         averages = dict.fromkeys(map(self._plain, schooling.averages), share / size) if share else {}
@@ -113,7 +113,7 @@ class School:
             # Each starts with a small say: larger for a large cluster, and falling with the galaxy's distance from it.
             biases = student.experts(student.weights)[1]
             biases[:, 0], biases[:, 2], biases[:, 3] = np.log(sizes / 100) - 4, -1, -2
-        trainer, plan, pool = make_trainer(student, decay), self.plan, self.lesson.pool
+        trainer, plan, pool = make_trainer(student, decay), self.plan, self.data.pool
         blocks = plan.rows // BLOCK
 
         def deal() -> Round:
@@ -133,7 +133,7 @@ class School:
                 weights = to_tiles(current.spectra.weights)
                 examples = kernels.Examples(current.inputs, current.matches, np.concatenate(targets), weights)
                 rates = STUDENT_RATE * plan.rates(done, rounds)
-                learn = partial(trainer.run, examples, plan.batches(self.lesson.rng), rates)
+                learn = partial(trainer.run, examples, plan.batches(self.data.rng), rates)
                 current, (_, coming, *targets) = coming, together(pool, [learn, deal, *teaching(coming)])
                 advance(1)
         return student

@@ -27,7 +27,7 @@ def typical_noise(sample: Photometry) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Bands:
+class AsinhTransform:
     """Asinh magnitudes and their errors. An unobserved band gets its mean given the others."""
 
     softening: np.ndarray  # nJy

@@ -9,7 +9,7 @@ from .._util.model_checks import require_array
 from ..kernels.loader import kernels
 from ..kernels.tiles import to_tiles
 from ..photometry import Photometry, Spectra
-from .inputs import SAMPLE_ROWS, Bands, Inputs, typical_noise
+from .inputs import SAMPLE_ROWS, AsinhTransform, Inputs, typical_noise
 
 MOST_ROWS = 100_000  # these small networks gain nothing from more spectra
 
@@ -18,7 +18,7 @@ MOST_ROWS = 100_000  # these small networks gain nothing from more spectra
 class Magnitudes:
     """An undetected band takes its 1σ limit: its own error if known, or else the band's typical one."""
 
-    bands: Bands
+    bands: AsinhTransform
     limits: np.ndarray
 
     def __post_init__(self) -> None:
@@ -29,7 +29,7 @@ class Magnitudes:
         sample = photometry.take(slice(SAMPLE_ROWS))
         limits = typical_noise(sample)
         # So little softening gives ordinary magnitudes. It is the same in all bands, so that colours are true.
-        return cls(Bands.fit(_at_limits(sample, limits), np.full_like(limits, 1e-6 * limits.min())), limits)
+        return cls(AsinhTransform.fit(_at_limits(sample, limits), np.full_like(limits, 1e-6 * limits.min())), limits)
 
     def tiles(self, photometry: Photometry) -> np.ndarray:
         return self.bands.tiles(_at_limits(photometry, self.limits))

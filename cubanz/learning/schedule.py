@@ -50,7 +50,7 @@ class Plan:
         return np.minimum(rates, 1 - steps / (falling * self.steps) if falling else 1).astype(np.float32)
 
 
-class Deck:
+class Shuffler:
     """Deals row numbers in random order, and shuffles again when it runs out."""
 
     def __init__(self, rows: int, rng: np.random.Generator) -> None:

@@ -3,23 +3,24 @@
 import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 
 from .._util.messages import progress
 from .._util.model_checks import require, require_array
-from .._util.settings import setting
+from .._util.settings import About, constructor
 from ..errors import CubanzError
 from ..io.source import Chunk
 from ..kernels.loader import kernels
 from ..learning.calibration import ErrorShape
-from ..learning.data import Lesson
+from ..learning.data import PhotometrySettings, TrainingData
 from ..learning.inputs import MAGNITUDES, Inputs
 from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
 from ..learning.schedule import randomise
-from ..pdfs.base import Mixtures
+from ..pdfs.mixtures import Mixtures
 from ..photometry import Photometry
+from .fitted import RedshiftModel
 from .redshift import TrainedEstimator
 
 PATIENCE = 200  # iterations without a gain on the validation set
@@ -27,15 +28,12 @@ LEAST_GAIN = 5e-4
 SOFT_LIMIT = 10
 
 
-@dataclass(frozen=True)
-class Settings:
-    """docs/methods.md describes these."""
-
-    use_errors: bool = True
-    hidden: tuple[int, ...] = setting((10, 10), 1, kernels.WIDTH_LIMIT)
-    committee: int = setting(4, 1, 64)
-    iterations: int = setting(1000, 1, 10**6)
-    decay: float = setting(0.01, 0, 1e6)
+@dataclass(frozen=True, kw_only=True)
+class Settings(PhotometrySettings):
+    hidden: Annotated[tuple[int, ...], About("Nodes in each hidden layer", 1, kernels.WIDTH_LIMIT)] = (10, 10)
+    committee: Annotated[int, About("Networks in the committee", 1, 64)] = 4
+    iterations: Annotated[int, About("The most steps of L-BFGS", 1, 10**6)] = 1000
+    decay: Annotated[float, About("The penalty on the squared weights", 0, 1e6)] = 0.01
 
     def __post_init__(self) -> None:
         if not 0 < len(self.hidden) < kernels.LAYER_LIMIT:
@@ -111,15 +109,25 @@ def quasi_newton(network: Any, training: Any, validation: Any, settings: Setting
     network.weights[:] = best
 
 
-class ANNz(TrainedEstimator):
-    """`z_phot` is the committee's mean."""
+class ANNz(TrainedEstimator[Settings, State]):
+    """A committee of small sigmoid networks, after the description of ANNz. It is not the original program.
+
+    `z_phot` is the committee's mean. A band that is NaN is filled in from the others.
+
+    Examples
+    --------
+    >>> len(cubanz.ANNz(hidden=(5, 5), committee=2).fit(train[:500]).predict(test))
+    2000
+    """
 
     method = "annz"
-    Settings = Settings
-    PARTS: ClassVar = TrainedEstimator.SHARED_PARTS | {"state": State}
+    SETTINGS = Settings
+    FITTED = RedshiftModel[State]
 
-    def _learn(self, lesson: Lesson) -> State:
-        settings, spectra = self.settings, lesson.training.take(slice(MOST_ROWS))
+    __init__ = constructor(Settings)
+
+    def _learn(self, data: TrainingData) -> State:
+        settings, spectra = self.settings, data.training.take(slice(MOST_ROWS))
         magnitudes = Magnitudes.fit(spectra.photometry)
         inputs = Inputs.robust(
             magnitudes.bands.group(MAGNITUDES), magnitudes.tiles(spectra.photometry), len(spectra), SOFT_LIMIT
@@ -127,13 +135,13 @@ class ANNz(TrainedEstimator):
         centre, scale = spectra.z.mean(), max(spectra.z.std(), 0.01)
         training, validation = (
             examples_of(inputs(magnitudes.tiles(part.photometry)), part, (part.z - centre) / scale)
-            for part in (spectra, lesson.held_out)
+            for part in (spectra, data.held_out)
         )
 
         def train(rng: np.random.Generator) -> np.ndarray:
             network = regressor((len(inputs), *settings.hidden), "sigmoid")
             randomise(network, rng)
-            quasi_newton(network, training, validation, settings, lesson.pool.stopping)
+            quasi_newton(network, training, validation, settings, data.pool.stopping)
             last = network.matrices(network.weights)[-1]
             last *= scale
             last[-1] += centre
@@ -141,10 +149,10 @@ class ANNz(TrainedEstimator):
 
         weights = []
         with progress("Training", settings.committee, "networks") as advance:
-            for row in lesson.pool.stream(train, lesson.rng.spawn(settings.committee)):
+            for row in data.pool.stream(train, data.rng.spawn(settings.committee)):
                 weights.append(row)
                 advance(1)
         state = State(magnitudes, inputs, settings.hidden, np.array(weights), 1.0, ErrorShape())
         misses = np.abs(state.raw(spectra.photometry)[0] - spectra.z) / (1 + spectra.z)
-        state, truth = replace(state, scatter=max(float(np.median(misses)), 1e-4)), lesson.calibration
+        state, truth = replace(state, scatter=max(float(np.median(misses)), 1e-4)), data.calibration
         return replace(state, shape=ErrorShape.fit(*state.raw(truth.photometry), truth))

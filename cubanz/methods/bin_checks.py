@@ -11,7 +11,7 @@ from .._util.threads import Pool
 from ..assess.metrics import FEWEST, effective_size
 from ..coverage.cells import cell_coordinates
 from ..coverage.target import Reference, density_ratio
-from ..learning.inputs import Bands
+from ..learning.inputs import AsinhTransform
 from ..pdfs.base import Pdfs
 from ..photometry import Photometry
 from .redshift import RedshiftEstimator
@@ -55,12 +55,12 @@ class BinCheck:
     @property
     def _trained_on(self) -> float:
         """How many spectra the model was fitted to. With none it is NaN, since nothing then sets the model's error."""
-        return self.model.learnt.parts["spectra"] - self.model.held_out.get("rows", np.nan)
+        return self.model.fitted.spectra - self.model.held_out.get("rows", np.nan)
 
     def against_spectra(self, table: Table, reference: Reference, pool: Pool) -> None:
         """With each spectrum weighted so that they are like the catalogue."""
         spectra, step = reference.spectra, self.edges[1]
-        bands = self.model.learnt.parts["bands"] or Bands.fit(spectra.photometry)
+        bands = self.model.fitted.bands or AsinhTransform.fit(spectra.photometry)
         ratio = density_ratio(bands, spectra, self.photometry, self.weights, self.model.seed, pool)
         spectra = replace(spectra, weights=ratio(spectra))
         columns, pdfs = self.model.answer(spectra.photometry)
@@ -98,13 +98,13 @@ class BinCheck:
 
         `mean_z_phot` is that of each bin in the whole catalogue.
         """
-        parts, step = self.model.learnt.parts, self.edges[1]
-        cells = parts["cells"]
+        parts, step = self.model.fitted, self.edges[1]
+        cells = parts.cells
         columns, pdfs = self.model.answer(self.photometry)
         z_phot, variances = columns["z_phot"].astype(float), _variances(pdfs)
         bins, found = (
             self.bins(columns["z_phot"]),
-            cells.find(cell_coordinates(parts["bands"], self.photometry, z_phot)),
+            cells.find(cell_coordinates(parts.bands, self.photometry, z_phot)),
         )
         for at, row in enumerate(table):
             inside = np.flatnonzero(bins == at)

@@ -1,216 +1,109 @@
-"""What every method shares: settings, `predict`, `save` and `load`."""
+"""Makes an estimator: an untrained one by its method's name, or a trained one from its file."""
 
-import copy
-import hashlib
 import io
-import json
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
-from numbers import Integral
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeAlias, overload
 
-import numpy as np
-
-from .. import __version__
-from .._util.atomic import PathName, whole_file
-from .._util.model_checks import InconsistentModelError, require
-from .._util.settings import parse_settings
-from ..catalog.options import ColumnOptions
-from ..errors import CubanzError
-from ..io.rows import PIECE_ROWS
-from ..io.source import Chunk, Source
-from ..pdfs.base import Pdfs
-from ..results import Flag
-from .modelfile import DAMAGE, SIZE_LIMIT, ModelFile, to_bytes
-from .registry import method_class
+from .._util.atomic import PathName
+from ..errors import CubanzError, listed, suggestion
+from .modelfile import ModelFile, refusing_damage
+from .registry import METHODS
 
 if TYPE_CHECKING:
-    from astropy.table import Table
+    from .redshift import RedshiftEstimator
+    from .star_galaxy import StarGalaxy
+
+Model: TypeAlias = "RedshiftEstimator[Any, Any] | StarGalaxy"
 
 
-class Reader(Protocol):
-    """Turns chunks of one catalogue into what a model takes."""
-
-    source: Source
-
-    @property
-    def columns(self) -> list[str]: ...
-
-    @property
-    def exact(self) -> list[str]: ...
-
-    def convert(self, chunk: Chunk) -> tuple[Any, np.ndarray]: ...
-
-    def announce(self) -> None: ...
-
-    def report(self, counts: np.ndarray) -> None: ...
+def method_class(name: str) -> "type[Model]":
+    """The class of the method with this name, in any letter case."""
+    if name.lower() not in METHODS:
+        raise CubanzError(f"There is no method {name}.{suggestion(name, METHODS)} The methods: {listed(METHODS)}.")
+    module, kind = METHODS[name.lower()]
+    return getattr(import_module(f"{__package__}.{module}"), kind)
 
 
-@dataclass(frozen=True)
-class Learnt:
-    """A trained model's parts, the version of cubanz that made them, and its file. Nothing in it ever changes."""
+@overload
+def create(method: Literal["star-galaxy"], seed: int | None = None, /, **settings: Any) -> "StarGalaxy": ...
+@overload
+def create(method: str = ..., seed: int | None = None, /, **settings: Any) -> "RedshiftEstimator[Any, Any]": ...
+def create(method: str | None = None, seed: int | None = None, /, **settings: Any) -> Model:
+    """An untrained model of any method.
 
-    parts: dict[str, Any]
-    version: str
-    contents: bytes
+    Parameters
+    ----------
+    method : str
+        The method's name, such as ``"cubanz"``, ``"bpz"`` or ``"star-galaxy"``. It may be given as a keyword.
+    seed : int, default 0
+        The random seed. It may be given as a keyword.
+    **settings
+        The method's settings. Values may be text, as on the command line. NaN is refused.
 
-    @cached_property
-    def hash(self) -> str:
-        return hashlib.sha256(self.contents).hexdigest()
+    Returns
+    -------
+    Estimator
+        Call its `fit` next.
 
-
-class Estimator(ABC):
-    method: ClassVar[str]
-    Settings: ClassVar[type]
-    PRESET: ClassVar[dict[str, Any]] = {}
-    PARTS: ClassVar[dict[str, Any]]  # the type of each part of a trained model
-    COLUMNS: ClassVar[dict[str, str]]  # the description of each result column
-    FLAGS: ClassVar[Flag]  # those that the method can set
-
-    seed: int
-
-    def __init__(self, seed: int = 0, **settings: Any) -> None:
-        if not isinstance(seed, Integral) or seed < 0:
-            raise CubanzError(f"The seed must be a whole number of 0 or more, not {seed!r}.")
-        self.seed = int(seed)
-        self.settings: Any = parse_settings(self.Settings, settings, self.method, self.PRESET)
-        self._learnt: Learnt | None = None
-
-    def __repr__(self) -> str:
-        return f"<{self.method} model, {self.hash[:12] if self._learnt else 'untrained'}>"
-
-    @abstractmethod
-    def fit(self, catalog: Any, **options: Any) -> Self: ...
-
-    @abstractmethod
-    def evaluate(self, catalog: Any, **options: Any) -> dict[str, float]: ...
-
-    @abstractmethod
-    def reader(self, catalog: Any, options: ColumnOptions) -> Reader: ...
-
-    @abstractmethod
-    def answer(self, inputs: Any) -> tuple[Chunk, Pdfs | None]:
-        """The result columns for what a reader gave. Safe in threads."""
-
-    @abstractmethod
-    def why_outside(self, inputs: Any) -> str:
-        """A likely reason why most of these rows are outside the training set's coverage."""
-
-    @abstractmethod
-    def _about(self) -> dict[str, Any]:
-        """The method's own entries for `info`."""
-
-    @abstractmethod
-    def _check(self, parts: dict[str, Any]) -> None:
-        """Raises InconsistentModelError unless the parts fit each other."""
-
-    @property
-    def learnt(self) -> Learnt:
-        if self._learnt is None:
-            raise CubanzError("This model is not trained yet. Call fit first, or open a saved one with cubanz.load.")
-        return self._learnt
-
-    @property
-    def piece_rows(self) -> int:
-        """How many rows `answer` is given at once."""
-        return PIECE_ROWS
-
-    @property
-    def hash(self) -> str:
-        """The SHA-256 of the model's file."""
-        return self.learnt.hash
-
-    @property
-    def held_out(self) -> dict[str, float]:
-        """The scores on the rows that were held out of training."""
-        return dict(self.learnt.parts["held_out"])
-
-    def _adopt(self, parts: dict[str, Any]) -> Self:
-        """Becomes the trained model with these parts. An optional part may be left out."""
-        parts = {name: parts.get(name) for name in self.PARTS}  # the order decides the file's bytes
-        self._check(parts)
-        head = {"version": __version__, "method": self.method, "seed": self.seed, "settings": self.settings}
-        self._learnt = Learnt(parts, __version__, to_bytes(head | parts))
-        return self
-
-    def save(self, path: PathName) -> None:
-        """Writes the model's file. A model that was loaded is written as it was read, so it keeps its hash."""
-        with whole_file(path) as draft:
-            draft.write_bytes(self.learnt.contents)
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A model travels to other processes as its file's bytes."""
-        if self._learnt is None:
-            return _untrained, (self.method, self.seed, asdict(self.settings))
-        return _unpickled, (self.learnt.contents,)
-
-    def info(self) -> dict[str, Any]:
-        """What `cubanz info` shows."""
-        head = {"method": self.method, "version": self.learnt.version, "hash": self.hash, "seed": self.seed}
-        return head | {"settings": asdict(self.settings)} | self._about()
-
-    def provenance(self) -> dict[str, Any]:
-        """The metadata of every output."""
-        settings = json.dumps({"seed": self.seed} | vars(self.settings))
-        return {"CUBANZ": __version__, "METHOD": self.method, "SETTINGS": settings, "MODELSHA": self.hash}
-
-    def predict(
-        self, catalog: Any, *, threads: int | None = None, keep: str | Sequence[str] = (), **columns: Any
-    ) -> "Table":
-        """One row for each of the catalogue's, in order. `keep` names columns to pass through."""
-        from .prediction import Prediction
-
-        return Prediction(self, catalog, keep, ColumnOptions.of(columns)).table(threads)
+    Examples
+    --------
+    >>> cubanz.create("bpz", z_max=3)
+    BPZ(z_max=3.0)
+    """
+    model = method_class(settings.pop("method", "") if method is None else method)()
+    model.configure(settings.pop("seed", 0) if seed is None else seed, settings)
+    return model
 
 
-def _untrained(method: str, seed: int, settings: dict[str, Any]) -> Estimator:
-    return method_class(method)(seed, **settings)
-
-
-def _read(file: BinaryIO, label: str) -> Estimator:
-    try:
+def _read(file: BinaryIO, label: str) -> Model:
+    with refusing_damage(label):
         saved = ModelFile(file, label)
-        said = saved.description
-        model = _untrained(saved.decode(str, said["method"]), said["seed"], saved.decode(dict, said["settings"]))
-        parts = {name: saved.part(name, kind) for name, kind in model.PARTS.items()}
-        model._check(parts)
-        file.seek(0)
-        contents = file.read(2 * SIZE_LIMIT)
-        require(not file.read(1), "it is over the limit of 2 GiB")
-        model._learnt = Learnt(parts, saved.part("version", str), contents)
-        return model
-    except DAMAGE as error:
-        if isinstance(error, CubanzError) and str(error).startswith(label):
-            raise
-        known = isinstance(error, InconsistentModelError | CubanzError)
-        cause = str(error).rstrip(".") if known else "it is cut short, damaged or another kind of file"
-        raise CubanzError(
-            f"{label} is not a sound cubanz model: {cause}. Copy it again, or make one with `cubanz train`."
-        ) from error
+        return method_class(saved.part("method", str)).read(saved)
 
 
-@lru_cache(maxsize=4)
-def from_bytes(contents: bytes) -> Estimator:
+def from_bytes(contents: bytes) -> Model:
+    """The model whose file holds these bytes."""
     return _read(io.BytesIO(contents), "The model")
 
 
-def _unpickled(contents: bytes) -> Estimator:
-    return copy.copy(from_bytes(contents))
+def load(path: PathName) -> Model:
+    """Opens a saved model, of whichever method and format version.
 
+    Parameters
+    ----------
+    path : str or path
+        A file that `save` or ``cubanz train`` wrote. It holds no code, so it is safe to open.
 
-def load(path: PathName) -> Any:
-    """Opens a saved model, of whichever method."""
+    Returns
+    -------
+    Estimator
+        The trained model.
+
+    Raises
+    ------
+    CubanzError
+        If the file is damaged, holds NaN where a number is needed, or needs a newer cubanz.
+
+    Examples
+    --------
+    >>> model.save("my.cubanz")
+    >>> cubanz.load("my.cubanz").method
+    'cubanz'
+    """
     try:
         file = Path(path).expanduser().open("rb")
     except OSError as error:
         raise CubanzError(f"Cannot open the model {path}: {error.strerror}. Check the path.") from error
     with file:
         return _read(file, str(path))
+
+
+def _untrained(method: str, seed: int, settings: dict[str, Any]) -> Model:
+    """Pickles of version 0.1.0 name this function."""
+    return create(method, seed, **settings)
+
+
+def _unpickled(contents: bytes) -> Model:
+    """Pickles of version 0.1.0 name this function."""
+    return from_bytes(contents)

@@ -8,6 +8,8 @@ import json
 import math
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
@@ -54,10 +56,26 @@ def to_bytes(contents: dict[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
+@contextmanager
+def refusing_damage(label: str) -> Iterator[None]:
+    """Turns whatever a damaged file raises into a CubanzError. `label` names the file."""
+    try:
+        yield
+    except DAMAGE as error:
+        if isinstance(error, CubanzError) and str(error).startswith(label):
+            raise
+        known = isinstance(error, InconsistentModelError | CubanzError)
+        cause = str(error).rstrip(".") if known else "it is cut short, damaged or another kind of file"
+        raise CubanzError(
+            f"{label} is not a sound cubanz model: {cause}. Copy it again, or make one with `cubanz train`."
+        ) from error
+
+
 class ModelFile:
     """An open model file. Whatever it raises of DAMAGE means that the file is not a sound model."""
 
     def __init__(self, file: BinaryIO, label: str) -> None:
+        self._file = file
         self._archive = zipfile.ZipFile(file)
         members = self._archive.infolist()
         require(len(members) <= MEMBER_LIMIT, f"it has over {MEMBER_LIMIT} members")
@@ -86,6 +104,20 @@ class ModelFile:
         """A part of the model. An optional one that the file lacks is None."""
         optional = NoneType in get_args(kind)
         return self.decode(kind, self.description.get(name) if optional else self.description[name])
+
+    def record(self, kind: Any) -> Any:
+        """The dataclass whose fields are the parts of the model. It may be generic, in the type of one field."""
+        plain = get_origin(kind) or kind
+        arguments = dict(zip(getattr(plain, "__parameters__", ()), get_args(kind), strict=True))
+        hints = get_type_hints(plain)
+        return plain(**{name: self.part(name, arguments.get(hint, hint)) for name, hint in hints.items()})
+
+    def contents(self) -> bytes:
+        """The bytes of the whole file."""
+        self._file.seek(0)
+        contents = self._file.read(2 * SIZE_LIMIT)
+        require(not self._file.read(1), "it is over the limit of 2 GiB")
+        return contents
 
     def _read(self, name: str) -> bytes:
         with self._archive.open(name) as member:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -19,15 +19,35 @@ from ..errors import CubanzError
 from ..io.rows import Reservoir, Rows
 from ..io.source import Chunk, Field, Source, chunk_rows, joined
 from ..io.values import as_text
-from ..io.writers import as_table, check_pdf_name, pdf_writer, table_writer, writer_for
+from ..io.writers import as_table, table_writer, writer_for
 from ..pdfs.base import Pdfs
+from ..pdfs.qp import check_pdf_name, pdf_writer
 from ..results import FLAG_MEANINGS, Flag
-from .estimator import Estimator
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
+    from .contract import Estimator
+
 BITS = [flag.value for flag in Flag]
+
+
+class Reader(Protocol):
+    """Turns chunks of one catalogue into what a model takes."""
+
+    source: Source
+
+    @property
+    def columns(self) -> list[str]: ...
+
+    @property
+    def exact(self) -> list[str]: ...
+
+    def convert(self, chunk: Chunk) -> tuple[Any, np.ndarray]: ...
+
+    def announce(self) -> None: ...
+
+    def report(self, counts: np.ndarray) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -71,7 +91,9 @@ def passed_columns(source: Source, kept: Sequence[str], results: Iterable[str]) 
 class Prediction:
     """`passed` gives the catalogue's name for each column that goes through. `tally` grows during a run."""
 
-    def __init__(self, model: Estimator, catalog: Any, keep: str | Sequence[str], options: ColumnOptions) -> None:
+    def __init__(
+        self, model: "Estimator[Any, Any]", catalog: Any, keep: str | Sequence[str], options: ColumnOptions
+    ) -> None:
         self.model, self.reader = model, model.reader(catalog, options)
         self.source = source = self.reader.source
         self.meta = model.provenance() | ({"WHERE": options.where} if options.where else {})
@@ -100,7 +122,7 @@ class Prediction:
         """Result columns and p(z), in order. There is always at least one piece."""
         self.reader.announce()
         self.tally, shown = Tally(), 0
-        zero_points, sample = self.model.learnt.parts.get("zero_points"), Reservoir(SAMPLED_ROWS)
+        zero_points, sample = self.model.zero_points, Reservoir(SAMPLED_ROWS)
         stride = 1 if self._filtered else (self.source.rows or 0) // (2 * SAMPLED_ROWS) + 1  # to save time
         small = thread_count(threads) > 1 and self.source.rows is not None and self.source.rows <= self.model.piece_rows
         with Pool(1 if small else threads) as pool, progress("Predicting", self.source.rows) as advance:

@@ -3,26 +3,27 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from .._util.messages import progress
 from .._util.model_checks import require, require_array
-from .._util.settings import setting
+from .._util.settings import About, constructor
 from .._util.threads import slices
 from ..io.source import Chunk
 from ..kernels.loader import kernels
 from ..kernels.tiles import BLOCK, to_planes
 from ..learning.calibration import ErrorShape
 from ..learning.clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
-from ..learning.data import Lesson
+from ..learning.data import PhotometrySettings, TrainingData
 from ..learning.inputs import MAGNITUDES, Inputs
 from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
 from ..learning.schedule import randomise
-from ..pdfs.base import Mixtures
+from ..pdfs.mixtures import Mixtures
 from ..photometry import Photometry, Spectra
 from ..results import DESCRIPTIONS
+from .fitted import RedshiftModel
 from .redshift import TrainedEstimator
 
 FIRST_SLOPE, LAST_SLOPE = 1.5, 0.75
@@ -34,19 +35,16 @@ LEAST_ERROR = 1e-4
 COLOUR_VALUES = 100_000  # colours held at once in prediction, to stay in the cache
 
 
-@dataclass(frozen=True)
-class Settings:
-    """docs/methods.md describes these."""
-
-    use_errors: bool = True
-    calibrate: bool = True
-    delta_z: float = setting(0.01, 1e-4, 1)
-    mu_threshold: float = setting(1.2, 0.01, 100)
-    min_members: int = setting(20, 2, SWEEP_ROWS)
-    root_dispersion: bool = False
-    learning_rate: float = setting(0.5, 1e-6, 10)
-    cluster_epochs: int = setting(2000, 1, 10**7)
-    whole_epochs: int = setting(100_000, 1, 10**7)
+@dataclass(frozen=True, kw_only=True)
+class Settings(PhotometrySettings):
+    calibrate: Annotated[bool, About("Scale the paper's errors on held-out galaxies")] = True
+    delta_z: Annotated[float, About("The paper's Δz: the spread in redshift that a cluster may have", 1e-4, 1)] = 0.01
+    mu_threshold: Annotated[float, About("The paper's μth: the limit on colour distance", 0.01, 100)] = 1.2
+    min_members: Annotated[int, About("The fewest galaxies in a cluster", 2, SWEEP_ROWS)] = 20
+    root_dispersion: Annotated[bool, About("Take the square root of the paper's Eq. 2")] = False
+    learning_rate: Annotated[float, About("The paper's α, for a step of 64 galaxies", 1e-6, 10)] = 0.5
+    cluster_epochs: Annotated[int, About("The most epochs for a cluster's network", 1, 10**7)] = 2000
+    whole_epochs: Annotated[int, About("The most epochs for the whole-sample network", 1, 10**7)] = 100_000
 
 
 def _sizes(inputs: Inputs) -> tuple[int, int]:
@@ -184,12 +182,21 @@ def back_propagate(
     return best, max(np.sqrt(2 * network.total_loss(examples) / len(spectra)), LEAST_ERROR), epochs
 
 
-class Published(TrainedEstimator):
-    """`z_phot` is the error-weighted average of the clusters' and the whole sample's estimates."""
+class Published(TrainedEstimator[Settings, State]):
+    """CuBANz as Samui & Samui Pal (2017) describe it. It is not the original program.
+
+    `z_phot` is the error-weighted average of the clusters' and the whole sample's estimates. `z_cluster` is NaN for
+    a galaxy that matches no cluster. A band that is NaN is filled in from the others.
+
+    Examples
+    --------
+    >>> "z_cluster" in cubanz.Published(whole_epochs=200).fit(train[:1000]).predict(test).colnames
+    True
+    """
 
     method = "published"
-    Settings = Settings
-    PARTS: ClassVar = TrainedEstimator.SHARED_PARTS | {"state": State}
+    SETTINGS = Settings
+    FITTED = RedshiftModel[State]
     COLUMNS: ClassVar = DESCRIPTIONS | {
         "z_phot_err": "Error of z_phot",
         "z_cluster": "Estimate of the networks of the clusters passed",
@@ -198,8 +205,10 @@ class Published(TrainedEstimator):
         "z_whole_err": "Error of z_whole",
     } | CLUSTER_COLUMNS  # fmt: skip
 
-    def _learn(self, lesson: Lesson) -> State:
-        settings, training = self.settings, lesson.training.take(slice(MOST_ROWS))
+    __init__ = constructor(Settings)
+
+    def _learn(self, data: TrainingData) -> State:
+        settings, training = self.settings, data.training.take(slice(MOST_ROWS))
         magnitudes = Magnitudes.fit(training.photometry)
         bands, tiles = magnitudes.bands, magnitudes.tiles(training.photometry)
         colours = bands.colours(len(bands))
@@ -218,14 +227,12 @@ class Published(TrainedEstimator):
         low, high = np.percentile(to_planes(Inputs.scaled(sources)(sample), len(labels)), [10, 90], axis=1)
         inputs = Inputs.scaled(sources, low, np.maximum(high - low, 0.01))
 
-        tests, errors = examples_of(_scaled(inputs, magnitudes.tiles(lesson.held_out.photometry)), lesson.held_out), []
+        tests, errors = examples_of(_scaled(inputs, magnitudes.tiles(data.held_out.photometry)), data.held_out), []
 
         def overfitted(network: Any) -> bool:
             """With many bands, the error in training can fall for ever."""
             errors.append(network.total_loss(tests))
-            return lesson.pool.stopping.is_set() or min(errors) > 0.99 * min(
-                errors[:-HELD_OUT_PATIENCE], default=np.inf
-            )
+            return data.pool.stopping.is_set() or min(errors) > 0.99 * min(errors[:-HELD_OUT_PATIENCE], default=np.inf)
 
         def train(task: tuple[int, np.random.Generator]) -> tuple[np.ndarray, float, int]:
             cluster, rng = task
@@ -237,15 +244,15 @@ class Published(TrainedEstimator):
             last[-1] = spectra.z.mean()
             epochs = settings.whole_epochs if cluster < 0 else settings.cluster_epochs
             scaled = _scaled(inputs, magnitudes.tiles(spectra.photometry))
-            done = overfitted if cluster < 0 else lambda _: lesson.pool.stopping.is_set()
+            done = overfitted if cluster < 0 else lambda _: data.pool.stopping.is_set()
             return back_propagate(network, scaled, spectra, settings.learning_rate, epochs, done)
 
-        trained, tasks = [], zip(range(-1, len(clusters)), lesson.rng.spawn(len(clusters) + 1), strict=True)
+        trained, tasks = [], zip(range(-1, len(clusters)), data.rng.spawn(len(clusters) + 1), strict=True)
         with progress("Training", len(clusters) + 1, "networks") as advance:
-            for result in lesson.pool.stream(train, tasks, ahead=len(clusters) + 1):
+            for result in data.pool.stream(train, tasks, ahead=len(clusters) + 1):
                 trained.append(result)
                 advance(1)
         weights, scatter, epochs = zip(*trained, strict=True)
         networks = (np.array(weights), np.array(scatter, np.float32), int((labels >= 0).sum()), epochs[0])
         state = State(magnitudes, inputs, clusters, *networks, 1.0, 1.0, ErrorShape(), ErrorShape())
-        return state.calibrated(lesson.calibration) if settings.calibrate else state
+        return state.calibrated(data.calibration) if settings.calibrate else state

@@ -1,15 +1,14 @@
 """The template engine: settings in, a `Fit` out. presets.py holds the named settings."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from .._util.atomic import PathName
 from .._util.messages import log, warn
 from .._util.model_checks import require
 from .._util.names import match_name
-from .._util.settings import setting
+from .._util.settings import About
 from .._util.threads import Pool
 from ..catalog.sample import Sample
 from ..coverage.target import read_target
@@ -17,7 +16,7 @@ from ..errors import CubanzError, listed
 from ..io.rows import PIECE_ROWS
 from ..kernels.loader import kernels
 from ..kernels.tiles import BLOCK
-from ..learning.data import Lesson
+from ..learning.data import PhotometrySettings, TrainingData
 from ..learning.inputs import ASSUMED_ERROR, SAMPLE_ROWS, typical_noise
 from ..learning.splitting import held_out_count
 from ..photometry import MAG_PER_LOG, Photometry
@@ -31,7 +30,10 @@ from ..sed.redshift_range import highest_redshift
 from ..sed.synthetic import Telescope, Templates, highest_covered, normalised
 from ..templatefit.model import EXTRA_COLUMNS, NODE_LIMIT, Fit, Noise, reference_magnitudes
 from ..templatefit.tuning import Tutor, consistent_prior
-from .redshift import FEWEST_SPECTRA, RedshiftEstimator
+from .contract import FitArguments
+from .fitted import RedshiftModel
+from .redshift import RedshiftEstimator
+from .training import FEWEST_SPECTRA, fit_to_spectra, training_sample
 
 GRID_LIMIT = 50_000_000  # redshifts × templates × bands
 TEMPLATE_LIMIT = 20_000
@@ -39,40 +41,39 @@ PIECE_VALUES = 1_300_000  # of p(z), held at once
 PRIOR_WAVELENGTH = 8000  # Benítez measured his prior in F814W
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(PhotometrySettings):
     """docs/templates.md describes these."""
 
-    templates: str = "cww"
-    interpolate: int = setting(0, 0, 100)
-    interpolate_in_log: bool = False
-    combine: bool = False
-    z_min: float = setting(0.0, 0, 20)
-    z_max: float = setting(0.0, 0, 20)  # zero follows the catalogue
-    z_step: float = setting(0.01, 1e-4, 1)
-    log_grid: bool = False
-    madau: bool = True
-    max_ebv: float = setting(0.0, 0, 5)
-    ebv_step: float = setting(0.1, 1e-3, 5)
-    age_limit: bool = True
-    filter_cut: float = setting(0.0, 0, 0.5)
-    use_errors: bool = True
-    error_floor: float = setting(0.03, 0, 2)
-    template_error: float = setting(0.0, 0, 1)
-    prior: str = setting("flat", choices=("flat", "benitez", "luminosity", "self-consistent"))
-    prior_band: str = ""
-    marginalise: bool = True
-    smoothing: float = setting(0.0, 0, 1)
-    best: str = setting("chi2", choices=("chi2", "peak"))
-    refine: bool = False
-    learn: bool = True
-    zero_points: bool = False
-    repair: int = setting(0, 0, 20)
-    repair_bins: int = setting(1, 1, 20)
-    keep_originals: bool = False
-    pliantness: float = setting(2.0, 1e-3, 1e3)
-    rho: float = setting(0.05, 1e-4, 1e3)
-    learn_prior: bool = False
+    templates: Annotated[str, About("templates")] = "cww"
+    interpolate: Annotated[int, About("interpolate", 0, 100)] = 0
+    interpolate_in_log: Annotated[bool, About("interpolate_in_log")] = False
+    combine: Annotated[bool, About("combine")] = False
+    z_min: Annotated[float, About("z_min", 0, 20)] = 0.0
+    z_max: Annotated[float, About("z_max", 0, 20)] = 0.0
+    z_step: Annotated[float, About("z_step", 1e-4, 1)] = 0.01
+    log_grid: Annotated[bool, About("log_grid")] = False
+    madau: Annotated[bool, About("madau")] = True
+    max_ebv: Annotated[float, About("max_ebv", 0, 5)] = 0.0
+    ebv_step: Annotated[float, About("ebv_step", 1e-3, 5)] = 0.1
+    age_limit: Annotated[bool, About("age_limit")] = True
+    filter_cut: Annotated[float, About("filter_cut", 0, 0.5)] = 0.0
+    error_floor: Annotated[float, About("error_floor", 0, 2)] = 0.03
+    template_error: Annotated[float, About("template_error", 0, 1)] = 0.0
+    prior: Annotated[str, About("prior", choices=("flat", "benitez", "luminosity", "self-consistent"))] = "flat"
+    prior_band: Annotated[str, About("prior_band")] = ""
+    marginalise: Annotated[bool, About("marginalise")] = True
+    smoothing: Annotated[float, About("smoothing", 0, 1)] = 0.0
+    best: Annotated[str, About("best", choices=("chi2", "peak"))] = "chi2"
+    refine: Annotated[bool, About("refine")] = False
+    learn: Annotated[bool, About("learn")] = True
+    zero_points: Annotated[bool, About("zero_points")] = False
+    repair: Annotated[int, About("repair", 0, 20)] = 0
+    repair_bins: Annotated[int, About("repair_bins", 1, 20)] = 1
+    keep_originals: Annotated[bool, About("keep_originals")] = False
+    pliantness: Annotated[float, About("pliantness", 1e-3, 1e3)] = 2.0
+    rho: Annotated[float, About("rho", 1e-4, 1e3)] = 0.05
+    learn_prior: Annotated[bool, About("learn_prior")] = False
 
     def __post_init__(self) -> None:
         if self.z_max and not 3 <= self._nodes() <= NODE_LIMIT:
@@ -96,59 +97,53 @@ class Settings:
         return (1 + self.z_min) * np.exp(steps) - 1 if self.log_grid else self.z_min + steps
 
 
-class TemplateFitter(RedshiftEstimator):
+class TemplateFitter(RedshiftEstimator[Settings, Fit]):
     """A subclass is a preset: its `method`, its PRESET settings, and the EXTRAS among its columns."""
 
-    Settings = Settings
-    PARTS: ClassVar = RedshiftEstimator.SHARED_PARTS | {"state": Fit}
+    SETTINGS = Settings
+    FITTED = RedshiftModel[Fit]
+    TAKES = ("target", "filters")
     FLAGS = RedshiftEstimator.FLAGS | Flag.GRID_EDGE | Flag.POOR_FIT
     EXTRAS: ClassVar[tuple[str, ...]] = ()
     LEAST_Z_MAX: ClassVar[float] = 1.5  # where the grid ends for a shallow catalogue
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         cls.COLUMNS = DESCRIPTIONS | {name: EXTRA_COLUMNS[name] for name in ("chi2", "template", *cls.EXTRAS)}
 
     @property
     def piece_rows(self) -> int:
-        return min(PIECE_VALUES // len(self.learnt.parts["state"].z) // BLOCK * BLOCK, PIECE_ROWS)
+        return min(PIECE_VALUES // len(self.fitted.state.z) // BLOCK * BLOCK, PIECE_ROWS)
 
-    def _check(self, parts: dict[str, Any]) -> None:
-        require(parts["state"].columns == ("chi2", "template", *self.EXTRAS), "its columns are not its method's")
-        super()._check(parts)
+    def _check(self, fitted: RedshiftModel[Fit]) -> None:
+        require(fitted.state.columns == ("chi2", "template", *self.EXTRAS), "its columns are not its method's")
 
-    def fit(
-        self,
-        catalog: Any,
-        *,
-        filters: PathName | None = None,
-        weights: Any = None,
-        target: Any = None,
-        target_where: str | None = None,
-        threads: int | None = None,
-        **columns: Any,
-    ) -> Self:
-        """Takes the catalogue's bands, and learns from its redshifts if it has some."""
-        sample, settings = self._sample(catalog, weights, columns), self.settings
-        named = implied_filters(sample.origin) if filters is None else str(filters)
+    def _fit(self, given: FitArguments, pool: Pool) -> RedshiftModel[Fit]:
+        settings = self.settings
+        sample = training_sample(given, settings.use_errors)
+        named = implied_filters(sample.origin) if given.filters is None else given.filters
         offsets = tuple(sample.reader.layout.columns[band].ab_offset for band in sample.photometry.bands)
         origin = replace(sample.origin, survey=sample.origin.survey or survey_of(named), ab_offsets=offsets)
         sample = replace(sample, origin=origin)
-        spectra, aim = sample.trainable() if settings.learn else 0, read_target(target, target_where, sample)
+        spectra, aim = (
+            sample.trainable() if settings.learn else 0,
+            read_target(given.target, given.target_where, sample),
+        )
         galaxies = aim if aim is not None and spectra < FEWEST_SPECTRA else sample.photometry
         rows = np.flatnonzero((galaxies.flux > 0).sum(axis=0) >= 2)
         some = galaxies.take(np.random.default_rng(self.seed).permutation(rows)[:SAMPLE_ROWS])
         fit, telescope, templates, band = self._build(sample, aim, named, some)
 
-        def learn(lesson: Lesson) -> Fit:
-            return Tutor(fit, telescope, templates, lesson.training, lesson.held_out, lesson.pool).teach(
-                settings, band, lesson.calibration
+        def learn(data: TrainingData) -> Fit:
+            return Tutor(fit, telescope, templates, data.training, data.held_out, data.pool).teach(
+                settings, band, data.calibration
             )
 
         if spectra >= FEWEST_SPECTRA:
-            with Pool(threads) as pool:  # there is little to fit, so more spectra can judge it
-                parts = self._taught(
-                    sample, aim, learn, pool, lambda count: max(held_out_count(count), min(count // 2, 2000))
-                )
+            # There is little to fit, so more spectra can judge it.
+            model = fit_to_spectra(
+                sample, aim, learn, self.seed, pool, lambda count: max(held_out_count(count), min(count // 2, 2000))
+            )
         else:
             why = (
                 f"there are {spectra} usable spectra, and learning needs {FEWEST_SPECTRA}"
@@ -156,8 +151,8 @@ class TemplateFitter(RedshiftEstimator):
                 else "learn=false"
             )
             log.info("Nothing is learnt from redshifts (%s), so the intervals are not calibrated.", why)
-            parts = dict.fromkeys(self.PARTS) | {"spectra": 0, "held_out": {}, "state": fit}
-        return self._adopt(parts | {"origin": origin, "state": _with_prior_noted(parts["state"], some)})
+            model = RedshiftModel(origin=origin, state=fit, spectra=0, held_out={})
+        return replace(model, state=_with_prior_noted(model.state, some))
 
     def _redshifts(self, wanted: float, possible: float) -> np.ndarray:
         """The grid. Unless z_max is set, it goes from LEAST_Z_MAX as far towards `wanted` as is `possible`."""

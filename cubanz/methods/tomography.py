@@ -18,7 +18,8 @@ from ..io.source import Chunk, chunk_rows
 from ..photometry import Photometry
 from ..results import Flag
 from .bin_checks import BinCheck
-from .redshift import FEWEST_SPECTRA, RedshiftEstimator
+from .redshift import RedshiftEstimator
+from .training import FEWEST_SPECTRA
 
 CELLS = 100
 SUMS = 6  # before the cells, in a row of sums
@@ -61,10 +62,10 @@ class _Stacker:
             options.where,
             model.piece_rows,
         )
-        spectra = model.training_redshifts()
+        spectra = model.fitted.training_redshifts()
         top = max(
             1.25 * edges[-1],
-            model.learnt.parts["state"].z[-1] if spectra is None else np.percentile(spectra, 99.9),
+            model.fitted.state.z[-1] if spectra is None else np.percentile(spectra, 99.9),
         )
         self.cells = np.linspace(0, np.ceil(10 * top) / 10, CELLS + 1)
 
@@ -100,13 +101,13 @@ class _Stacker:
 
 def _given_reference(model: RedshiftEstimator, catalog: Any, options: ColumnOptions) -> Reference:
     """The user's spectra, or a random REFERENCE_ROWS of them. It warns of any that were trained on."""
-    origin = model.learnt.parts["origin"]
+    origin = model.fitted.origin
     sample = read_sample(catalog, options_for_another(options, origin), origin)
     rows = sample.usable("check n(z) against", sample.untrainable(), FEWEST_SPECTRA)
     spectra = sample.spectra_in(rows)
-    model.check_overlap(spectra.photometry, sample.directions(rows))
+    model.fitted.check_overlap(spectra.photometry, sample.directions(rows))
     spectra = spectra.take(np.random.default_rng(model.seed).permutation(len(spectra))[:REFERENCE_ROWS])
-    if zero_points := model.learnt.parts["zero_points"]:
+    if zero_points := model.fitted.zero_points:
         zero_points.require_same(spectra.photometry, options.allow_mismatch)
     return Reference(spectra, len(spectra))
 
@@ -122,8 +123,8 @@ def tomography(
 ) -> Table:
     if not isinstance(weights, str | None):
         raise CubanzError("nz streams its catalogue, so give the weights as the name of a column.")
-    edges, parts = checked_edges(bins, "--bins"), model.learnt.parts
-    spectra = parts["saved_spectra"] if reference is None else _given_reference(model, reference, options)
+    edges, parts = checked_edges(bins, "--bins"), model.fitted
+    spectra = parts.saved_spectra if reference is None else _given_reference(model, reference, options)
     stacker, sample = _Stacker(model, catalog, edges, weights, options), Reservoir(CLASS_ROWS)
     stacker.reader.announce()
     sums, counts = np.zeros((len(edges) - 1, SUMS + CELLS)), np.array(0)
@@ -154,18 +155,18 @@ def tomography(
             curves,
         ]
         table = Table(columns, names=list(DESCRIPTIONS), descriptions=DESCRIPTIONS, meta=model.provenance())
-        some, origin = sample.sample(), parts["origin"]
+        some, origin = sample.sample(), parts.origin
         planes = [np.ascontiguousarray(some[name].T) for name in ("flux", "error")]
         photometry = Photometry(origin.bands, planes[0], planes[1], origin.has_errors)
-        if parts["zero_points"]:
-            parts["zero_points"].require_same(photometry, options.allow_mismatch)
+        if parts.zero_points:
+            parts.zero_points.require_same(photometry, options.allow_mismatch)
         known = some["weight"] > 0
         if known.sum() >= FEWEST_TARGETS:
             sizes = total**2 / sums[:, 2].clip(1e-300)
             check = BinCheck(model, stacker.bins, stacker.cells, sizes, photometry.take(known), some["weight"][known])
             if spectra:
                 check.against_spectra(table, spectra, pool)
-            elif parts["cells"]:
+            elif parts.cells:
                 check.against_cells(table, sums[:, 5] / total)
     for row in table:
         if row["outside"] > 0.05:

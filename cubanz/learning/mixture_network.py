@@ -1,0 +1,142 @@
+"""The default method's model: one mixture-density network, with colour clusters beside it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Annotated, Any
+
+import numpy as np
+
+from .._util.model_checks import require, require_array
+from .._util.settings import About
+from ..io.source import Chunk
+from ..kernels.loader import kernels
+from ..pdfs.mixtures import Mixtures
+from ..photometry import Photometry
+from .calibration import widening
+from .clusters import SWEEP_ROWS, Clusters
+from .committee import MixtureTrainer
+from .data import PhotometrySettings, TrainingData
+from .inputs import MAGNITUDES, MASKS, AsinhTransform, Inputs
+
+SOFT_LIMIT = 5  # in units of an input's spread; a wild measurement then cannot rule the first layer
+WAVE_TURNS = 0.25  # for each unit of a colour's spread; the waves let a small network follow sharp turns in colour
+# Among many bands, the colours of neighbours are mostly noise, and waves of them help a network to overfit.
+FEW_BANDS = 6
+MANY_BANDS = 10
+CLUSTER_COLOUR_SPAN = 2  # clusters use the colours of bands at most so far apart, which bounds the time to match them
+MOST_CLUSTERS = 128  # for the same reason
+MANY_SPECTRA = 50_000  # enough to gain from a wider network
+# Networks trained on n spectra are too sure by about exp(OVERCONFIDENCE / sqrt(n)). That belief counts for as much
+# as TRUST held-out galaxies.
+OVERCONFIDENCE = 2.5
+TRUST = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(PhotometrySettings):
+    experts: Annotated[bool, About("Add a Gaussian to p(z) from each of a galaxy's four nearest clusters")] = True
+    committee: Annotated[int, About("Networks in the committee", 1, 32)] = 4
+    layers: Annotated[int, About("Hidden layers in each network", 1, kernels.LAYER_LIMIT - 1)] = 4
+    width: Annotated[int, About("Nodes in a layer; 0 is 48, or 64 from 50,000 spectra", 0, kernels.WIDTH_LIMIT)] = 0
+    gaussians: Annotated[int, About("Gaussians in p(z)", 1, kernels.GAUSSIAN_LIMIT)] = 8
+    delta_z: Annotated[float, About("The spread in redshift that a cluster may have", 1e-4, 1)] = 0.025
+    mu_threshold: Annotated[float, About("The limit on a galaxy's colour distance μ from a cluster", 0.01, 100)] = 1.2
+    min_members: Annotated[int, About("The fewest galaxies in a cluster", 2, SWEEP_ROWS)] = 20
+
+
+def _network(
+    sizes: tuple[int, ...], gaussians: int, z_scale: float, delta_z: float, cluster_z: np.ndarray
+) -> kernels.MixtureNetwork:
+    return kernels.MixtureNetwork(sizes, gaussians, z_scale, cluster_z, delta_z)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkState:
+    """A trained network. kernels/experts.pxi describes its `weights`."""
+
+    inputs: Inputs
+    clusters: Clusters
+    experts: bool
+    hidden: tuple[int, ...]
+    gaussians: int
+    z_scale: float
+    delta_z: float
+    weights: np.ndarray
+    widening: float  # multiplies the width of each Gaussian
+    rounds: int
+
+    def __post_init__(self) -> None:
+        scales = (self.z_scale, self.delta_z, self.widening)
+        require(all(0 < scale < 1e3 for scale in scales), "a scale is out of range")
+        self.network  # noqa: B018  (building it checks the weights)
+
+    @cached_property
+    def network(self) -> kernels.MixtureNetwork:
+        cluster_z = self.clusters.redshifts[: None if self.experts else 0]
+        network = _network((len(self.inputs), *self.hidden), self.gaussians, self.z_scale, self.delta_z, cluster_z)
+        require_array("the network", self.weights, np.float32, len(network.weights))
+        network.weights[:] = self.weights
+        return network
+
+    def require_within(self, bands: int) -> None:
+        self.inputs.require_within(4 * bands)
+        self.clusters.require_within(bands)
+
+    def about(self) -> dict[str, Any]:
+        shape = ":".join(map(str, (len(self.inputs), *self.hidden, 3 * self.gaussians)))
+        return {"clusters": len(self.clusters), "network": shape, "rounds": self.rounds, "widening": self.widening}
+
+    def estimate(self, photometry: Photometry, tiles: np.ndarray) -> tuple[Mixtures, Chunk]:
+        matches = self.clusters.match(tiles)
+        batch = self.network.mixture(kernels.Examples(self.inputs(tiles), matches), len(photometry), self.widening)
+        return Mixtures(batch), self.clusters.columns(matches, len(photometry))
+
+
+def network_inputs(bands: AsinhTransform, tiles: np.ndarray, rows: int) -> Inputs:
+    """Magnitudes, log errors, colours and masks, scaled to suit the galaxies in these band tiles."""
+    scaled = partial(Inputs.robust, tiles=tiles, rows=rows, limit=SOFT_LIMIT)
+    count = len(bands)
+    far_apart = [(band, (band + (count - 1) // 2) % count) for band in range(count)]
+    colours = scaled(bands.colours() if count < MANY_BANDS else far_apart)
+    inputs = scaled(bands.group(MAGNITUDES) + bands.error_group()) + colours
+    if count <= FEW_BANDS:
+        inputs += colours.waves(WAVE_TURNS)
+    return inputs + Inputs.scaled(bands.group(MASKS))
+
+
+def fit_network(data: TrainingData, settings: NetworkSettings) -> NetworkState:
+    """Trains a committee on the spectra, distils it into one network, and calibrates that."""
+    bands = data.bands
+    some = data.training.take(slice(SWEEP_ROWS))
+    tiles = bands.tiles(some.photometry)
+    inputs = network_inputs(bands, tiles, len(some))
+    clusters, labels = Clusters.sweep(
+        tiles,
+        some.z,
+        bands.colours(CLUSTER_COLOUR_SPAN),
+        delta_z=settings.delta_z,
+        threshold=settings.mu_threshold,
+        min_members=settings.min_members,
+        most=MOST_CLUSTERS,
+    )
+    hidden = (settings.width or (48 if len(data.training) < MANY_SPECTRA else 64),) * settings.layers
+    z_scale = max(float(some.z.std()), 0.01)
+    make = partial(_network, (len(inputs), *hidden), settings.gaussians, z_scale, settings.delta_z)
+    trainer = MixtureTrainer(data, inputs, make, z_scale)
+    members, rounds = trainer.committee(settings.committee)
+    student = trainer.distil(members, rounds, clusters if settings.experts else None, np.bincount(labels[labels >= 0]))
+    state = NetworkState(
+        inputs=inputs,
+        clusters=clusters,
+        experts=settings.experts,
+        hidden=hidden,
+        gaussians=settings.gaussians,
+        z_scale=z_scale,
+        delta_z=settings.delta_z,
+        weights=np.array(student.weights),
+        widening=1.0,
+        rounds=rounds,
+    )
+    pdfs, _ = state.estimate(data.held_out.photometry, bands.tiles(data.held_out.photometry))
+    expected = float(np.exp(OVERCONFIDENCE / np.sqrt(len(data.training.galaxy_weights))))
+    return replace(state, widening=widening(pdfs, data.calibration, expected, TRUST, limit=2))

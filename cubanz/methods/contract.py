@@ -1,0 +1,364 @@
+"""What every method shares: settings, `fit`, `predict` and `save`."""
+
+import copy
+import hashlib
+import html
+import inspect
+import io
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+from .. import __version__
+from .._util.atomic import PathName, whole_file
+from .._util.names import name_list
+from .._util.settings import Seeded, SettingsT, parameters_section, parse_settings, setting_values
+from .._util.threads import Pool
+from ..catalog.options import ColumnOptions
+from ..errors import CubanzError, listed, option
+from ..io.rows import PIECE_ROWS
+from ..io.source import Chunk
+from ..pdfs.base import Pdfs
+from ..results import Flag
+from .modelfile import ModelFile, refusing_damage, to_bytes
+from .prediction import Prediction, Reader
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+    from ..coverage.zero_points import ZeroPoints
+
+SHOWN_SCORES = ("rows", "nmad", "outliers", "cde_loss", "coverage68", "accuracy", "log_loss")
+
+
+class Fitted(Protocol):
+    """A frozen dataclass that holds all that a model has learnt."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def held_out(self) -> dict[str, float]: ...
+
+    def about(self) -> dict[str, Any]:
+        """Its entries for `info`."""
+
+
+FittedT = TypeVar("FittedT", bound=Fitted)
+
+
+@dataclass(frozen=True)
+class Saved(Generic[FittedT]):
+    """A fitted model, the version of cubanz that made it, and the bytes of its file."""
+
+    fitted: FittedT
+    version: str
+    contents: bytes
+
+    @cached_property
+    def hash(self) -> str:
+        return hashlib.sha256(self.contents).hexdigest()
+
+
+@dataclass(frozen=True)
+class FitArguments:
+    """What `fit` was given. Anything that the method does not take is None or empty."""
+
+    catalog: Any
+    weights: Any
+    options: ColumnOptions
+    target: Any
+    target_where: str | None
+    filters: str | None
+    label: str | None
+    features: tuple[str, ...]
+
+
+class Estimator(ABC, Generic[SettingsT, FittedT]):
+    """A method with its settings, and after `fit` or `load`, a model."""
+
+    method: ClassVar[str]
+    SETTINGS: ClassVar[type[Any]]
+    PRESET: ClassVar[dict[str, Any]] = {}  # settings whose defaults differ from those in SETTINGS
+    FITTED: ClassVar[Any]  # the type of `fitted`
+    TAKES: ClassVar[tuple[str, ...]]  # which of target, filters, label and features `fit` accepts
+    COLUMNS: ClassVar[dict[str, str]]  # the description of each result column
+    FLAGS: ClassVar[Flag]  # those that the method can set
+
+    settings: SettingsT
+    _saved: Saved[FittedT] | None = None
+
+    def __init__(self, /, seed: int = 0, **settings: Any) -> None:
+        self.configure(seed, settings)
+
+    def __init_subclass__(cls) -> None:
+        """Puts the method's settings into its docstring, before any examples."""
+        if "method" in vars(cls):
+            summary, heading, examples = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExamples\n")
+            cls.__doc__ = f"{summary}\n\n{parameters_section(cls.SETTINGS(**cls.PRESET))}{heading}{examples}"
+
+    def configure(self, seed: int, settings: Mapping[str, Any]) -> None:
+        """Becomes an untrained model with these settings, whose values may be text."""
+        self.settings = parse_settings(self.SETTINGS, seed, settings, self.method, self.PRESET)
+        self._saved = None
+
+    @abstractmethod
+    def _fit(self, given: FitArguments, pool: Pool) -> FittedT: ...
+
+    @abstractmethod
+    def evaluate(
+        self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any
+    ) -> dict[str, float]:
+        """The scores on a catalogue that holds the truth."""
+
+    @abstractmethod
+    def reader(self, catalog: Any, options: ColumnOptions) -> Reader:
+        """What turns this catalogue's rows into the inputs of `answer`."""
+
+    @abstractmethod
+    def answer(self, inputs: Any) -> tuple[Chunk, Pdfs | None]:
+        """The result columns, and any p(z), for what a reader gave. Safe in threads."""
+
+    @abstractmethod
+    def why_outside(self, inputs: Any) -> str:
+        """A likely reason why most of these rows are outside the training set's coverage."""
+
+    def _check(self, fitted: FittedT) -> None:
+        """Raises InconsistentModelError if a saved model is not one of this method."""
+
+    @property
+    def _trained(self) -> Saved[FittedT]:
+        if self._saved is None:
+            raise CubanzError("This model is not trained yet. Call fit first, or open a saved one with cubanz.load.")
+        return self._saved
+
+    @property
+    def fitted(self) -> FittedT:
+        """All that the model has learnt. Its fields may change between releases."""
+        return self._trained.fitted
+
+    @property
+    def seed(self) -> int:
+        """The random seed."""
+        return self.settings.seed
+
+    @property
+    def piece_rows(self) -> int:
+        """How many rows `answer` is given at once."""
+        return PIECE_ROWS
+
+    @property
+    def zero_points(self) -> "ZeroPoints | None":
+        """What finds a catalogue whose zero points differ from the training set's, if the model has it."""
+        return None
+
+    @property
+    def hash(self) -> str:
+        """The SHA-256 of the model's file."""
+        return self._trained.hash
+
+    @property
+    def held_out(self) -> dict[str, float]:
+        """The scores on rows that were held out of training. Empty if there were none."""
+        return dict(self.fitted.held_out)
+
+    def fit(
+        self,
+        catalog: Any,
+        *,
+        weights: Any = None,
+        target: Any = None,
+        target_where: str | None = None,
+        filters: PathName | None = None,
+        label: str | None = None,
+        features: str | Sequence[str] = (),
+        threads: int | None = None,
+        **columns: Any,
+    ) -> Self:
+        """Trains the model.
+
+        A flux or magnitude of NaN is an unobserved band. A row whose redshift or label is NaN is not learnt from.
+
+        Parameters
+        ----------
+        catalog : path or table
+            Photometry with spectroscopic redshifts, or for `StarGalaxy`, features with a label.
+        weights : str or array, optional
+            A column's name, or a weight for each row. NaN counts as 0.
+        target : path or table, optional
+            The catalogue to be measured. Intervals are calibrated for it. Not for `StarGalaxy`.
+        target_where : str, optional
+            Selects rows of the target, as in ``"mag_i < 24"``.
+        filters : str or path, optional
+            For template methods: sets of filter curves such as ``"sdss"``, or a folder of them.
+        label : str, optional
+            For `StarGalaxy`: the column of true classes.
+        features : str or list of str, optional
+            For `StarGalaxy`: its input columns. By default, those that measure the object's image.
+        threads : int, optional
+            By default, one for each core. The model is the same at any count.
+        **columns
+            Column options, such as ``unit="uJy"`` or ``where="flags == 0"``.
+
+        Returns
+        -------
+        Estimator
+            The model itself, now trained.
+
+        Raises
+        ------
+        CubanzError
+            If the catalogue cannot be read or has too few usable rows, or the method does not take an argument.
+
+        Examples
+        --------
+        >>> cubanz.create("annz", committee=1).fit(train[:500]).bands
+        ('u', 'g', 'r', 'i', 'z')
+        """
+        given = FitArguments(
+            catalog=catalog,
+            weights=weights,
+            options=ColumnOptions.of(columns),
+            target=target,
+            target_where=target_where,
+            filters=None if filters is None else str(filters),
+            label=label,
+            features=name_list(features),
+        )
+        optional = {"target": target, "filters": filters, "label": label, "features": given.features or None}
+        for name, value in optional.items():
+            if value is not None and name not in self.TAKES:
+                raise CubanzError(f"{option(name)} does not apply to the method {self.method}. Leave it out.")
+        if target_where and target is None:
+            raise CubanzError(f"{option('target_where')} selects rows of the target, so it needs {option('target')}.")
+        with Pool(threads) as pool:
+            fitted = self._fit(given, pool)
+        head = {"version": __version__, "method": self.method, "seed": self.seed}
+        parts = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
+        self._saved = Saved(fitted, __version__, to_bytes(head | {"settings": setting_values(self.settings)} | parts))
+        return self
+
+    def predict(
+        self, catalog: Any, *, threads: int | None = None, keep: str | Sequence[str] = (), **columns: Any
+    ) -> "Table":
+        """The result columns for each row of a catalogue, in order.
+
+        A band that is NaN is unobserved, and sets flag 4. A row with too few bands is NaN, and has flag 1.
+
+        Parameters
+        ----------
+        catalog : path or table
+            The objects to measure.
+        threads : int, optional
+            By default, one for each core. The result is the same at any count.
+        keep : str or list of str, optional
+            Columns to pass through, beside the ids and positions.
+        **columns
+            Column options, such as ``unit="uJy"`` or ``where="flags == 0"``.
+
+        Returns
+        -------
+        astropy.table.Table
+            One row for each that was read.
+
+        Examples
+        --------
+        >>> result = model.predict(test, keep="Z")
+        >>> result.colnames[:5]
+        ['RA', 'DEC', 'Z', 'z_phot', 'z_mean']
+        """
+        return Prediction(self, catalog, keep, ColumnOptions.of(columns)).table(threads)
+
+    def info(self) -> dict[str, Any]:
+        """What the model holds, as `cubanz info` shows it.
+
+        Returns
+        -------
+        dict
+            Its method, version, hash, settings, bands and held-out scores. A score that is unknown is NaN.
+
+        Examples
+        --------
+        >>> model.info()["spectra"]
+        8000
+        """
+        head = {"method": self.method, "version": self._trained.version, "hash": self.hash, "seed": self.seed}
+        return head | {"settings": setting_values(self.settings)} | self.fitted.about()
+
+    def provenance(self) -> dict[str, Any]:
+        """The metadata of every output."""
+        settings = json.dumps(vars(self.settings))
+        return {"CUBANZ": __version__, "METHOD": self.method, "SETTINGS": settings, "MODELSHA": self.hash}
+
+    def save(self, path: PathName) -> None:
+        """Writes the model's file, whole or not at all. A loaded model is written as it was read.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, by custom with the ending ``.cubanz``.
+
+        Examples
+        --------
+        >>> model.save("my.cubanz")
+        >>> cubanz.load("my.cubanz").hash == model.hash
+        True
+        """
+        with whole_file(path) as draft:
+            draft.write_bytes(self._trained.contents)
+
+    @classmethod
+    def read(cls, file: ModelFile) -> Self:
+        """The model in an open file of this method."""
+        model = cls(file.description["seed"], **file.part("settings", dict))
+        fitted = file.record(cls.FITTED)
+        model._check(fitted)
+        model._saved = Saved(fitted, file.part("version", str), file.contents())
+        return model
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model travels to other processes as its file's bytes."""
+        if self._saved is None:
+            return partial(type(self), **vars(self.settings)), ()
+        return _from_bytes, (type(self), self._saved.contents)
+
+    def _summary(self) -> tuple[str, dict[str, str]]:
+        """The call that makes such a model, and what it has learnt."""
+        defaults: Seeded = self.SETTINGS(**self.PRESET)
+        changed = [
+            f"{name}={value!r}" for name, value in vars(self.settings).items() if value != getattr(defaults, name)
+        ]
+        call = f"{type(self).__name__}({', '.join(changed)})"
+        if self._saved is None:
+            return call, {}
+        about = self.fitted.about()
+        facts = {name: listed(about[name], 12) for name in ("bands", "features") if name in about}
+        scores = [f"{name} {value:.4g}" for name, value in self.held_out.items() if name in SHOWN_SCORES]
+        return call, facts | {"held out": listed(scores)}
+
+    def __repr__(self) -> str:
+        call, facts = self._summary()
+        return "\n".join([call, *(f"  {name}: {text}" for name, text in facts.items())])
+
+    def _repr_html_(self) -> str:
+        call, facts = self._summary()
+        rows = "".join(f"<tr><th>{name}</th><td>{html.escape(text)}</td></tr>" for name, text in facts.items())
+        return f"<p><code>{html.escape(call)}</code></p><table>{rows or '<tr><td>untrained</td></tr>'}</table>"
+
+
+@lru_cache(maxsize=4)
+def _cached(kind: type[Estimator[Any, Any]], contents: bytes) -> Estimator[Any, Any]:
+    with refusing_damage("The model"):
+        return kind.read(ModelFile(io.BytesIO(contents), "The model"))
+
+
+def _from_bytes(kind: type[Estimator[Any, Any]], contents: bytes) -> Estimator[Any, Any]:
+    """Saved pickles name this function. A worker that is sent one model many times reads it once."""
+    return copy.copy(_cached(kind, contents))

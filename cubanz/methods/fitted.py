@@ -1,0 +1,137 @@
+"""A fitted redshift model: a method's own state, with what every method records of its training set."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from .._util.messages import warn
+from .._util.model_checks import require
+from .._util.threads import Pool, slices
+from ..assess.metrics import ScoredGalaxies
+from ..coverage.cells import Cells, RedshiftCounts
+from ..coverage.fingerprint import Fingerprint
+from ..coverage.region import Coverage
+from ..coverage.target import Reference, Target
+from ..coverage.zero_points import ZeroPoints
+from ..io.source import Chunk
+from ..kernels.loader import kernels
+from ..learning.inputs import AsinhTransform
+from ..pdfs.base import Pdfs
+from ..photometry import Origin, Photometry, Spectra
+from ..results import Flag, flag_bits, result_columns
+
+SCORED_ROWS = 1024  # at once: each has its p(z) on a fine grid
+
+
+class State(Protocol):
+    """A method's own part of a model."""
+
+    def require_within(self, bands: int) -> None:
+        """Raises InconsistentModelError unless it suits so many bands."""
+
+    def about(self) -> dict[str, Any]:
+        """Its entries for `info`."""
+
+    def estimate(self, photometry: Photometry, tiles: Any) -> tuple[Pdfs, Chunk]:
+        """The p(z), and the method's own columns. `tiles` are from the model's `bands`, or None if it has none."""
+
+
+StateT = TypeVar("StateT", bound=State)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RedshiftModel(Generic[StateT]):
+    """Each field is a part of the model's file. A part that needs spectra is None in a model that had none."""
+
+    origin: Origin
+    state: StateT
+    spectra: int  # how many it learnt from
+    held_out: dict[str, float]
+    bands: AsinhTransform | None = None
+    coverage: Coverage | None = None
+    saved_spectra: Reference | None = None  # only in format 1
+    cells: Cells | None = None
+    redshift_counts: RedshiftCounts | None = None
+    zero_points: ZeroPoints | None = None
+    fingerprint: Fingerprint | None = None
+    target: Target | None = None
+
+    def __post_init__(self) -> None:
+        names = self.origin.bands
+        count = len(names)
+        require(3 <= count == len(set(names)) <= kernels.BAND_LIMIT, "its bands are out of range")
+        require(len(self.bands) == count if self.bands else not (self.coverage or self.cells), "its bands do not agree")
+        if self.coverage:
+            self.coverage.require_within(count)
+        if self.saved_spectra:
+            require(
+                self.coverage and self.saved_spectra.spectra.photometry.bands == names, "its spectra have other bands"
+            )
+        if self.zero_points:
+            require(set(self.zero_points.bands) <= set(names), "its zero points have other bands")
+        if self.target:
+            require(len(self.target.edges) == 2 * count - 1, "its target has other bands")
+        self.state.require_within(count)
+
+    def about(self) -> dict[str, Any]:
+        """Its entries for `info`."""
+        origin = self.origin
+        about: dict[str, Any] = {
+            "bands": list(origin.bands),
+            "uses_errors": origin.has_errors,
+            "survey": origin.survey or None,
+            "family": origin.family or None,
+            "extinction": origin.extinction or None,
+            "spectra": self.spectra,
+        }
+        about |= self.state.about() | {"held_out": dict(self.held_out)}
+        return about | ({"target": self.target.about(origin.bands)} if self.target else {})
+
+    def answer(self, photometry: Photometry) -> tuple[Chunk, Pdfs]:
+        """The result columns and p(z) of these galaxies. Safe in threads."""
+        tiles = self.bands.tiles(photometry) if self.bands else None
+        pdfs, own = self.state.estimate(photometry, tiles)
+        if self.coverage and tiles is not None:
+            outside = self.coverage.outside(tiles, len(photometry))
+            own["flags"] = own.get("flags", 0) | flag_bits(outside, Flag.OUTSIDE_COVERAGE)
+        return result_columns(photometry, pdfs, own), pdfs
+
+    def scored(self, spectra: Spectra, pool: Pool) -> ScoredGalaxies:
+        """What the model's scores on these spectra are made of."""
+        highest = float(spectra.z.max())
+
+        def work(rows: slice) -> ScoredGalaxies:
+            columns, pdfs = self.answer(spectra.photometry.take(rows))
+            return ScoredGalaxies.of(spectra.z[rows], columns["z_phot"], columns["z_mean"], pdfs, highest)
+
+        return replace(
+            ScoredGalaxies.join(pool.map(work, slices(len(spectra), SCORED_ROWS))), groups=spectra.galaxy_numbers
+        )
+
+    def why_outside(self, photometry: Photometry) -> str:
+        """A likely reason why most of these galaxies are outside the coverage."""
+        if self.coverage is None or self.bands is None:
+            return ""
+        return self.coverage.why_outside(self.bands.tiles(photometry), len(photometry), self.origin.bands)
+
+    def training_redshifts(self) -> np.ndarray | None:
+        """Redshifts that are distributed as the training set's were. None for a model that learnt from no spectra."""
+        if self.saved_spectra:
+            return self.saved_spectra.spectra.z
+        return self.redshift_counts.spread() if self.redshift_counts else None
+
+    def check_overlap(self, photometry: Photometry, directions: np.ndarray | None) -> str | None:
+        """Warns if these test galaxies were in the training set, and returns that warning."""
+        fingerprint = self.fingerprint
+        if self.saved_spectra:
+            fingerprint = Fingerprint.of(self.saved_spectra.spectra.photometry, None)
+        if not (fingerprint and (count := fingerprint.overlap(photometry, directions))):
+            return None
+        amount = "At least" if self.saved_spectra else "About"  # format 1 kept only some of its spectra
+        message = (
+            f"{amount} {count:,} of the {len(photometry):,} test galaxies are also in the training set, which "
+            "flatters the model. Score it on other spectra."
+        )
+        warn(message)
+        return message

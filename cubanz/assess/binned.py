@@ -65,9 +65,9 @@ def suitable_edges(values: np.ndarray, bins: int) -> np.ndarray:
     Examples
     --------
     >>> from cubanz.assess import binned
-    >>> z = np.linspace(0.1, 0.9, 40)
-    >>> binned.suitable_edges(z, 6)
-    array([0. , 0.5, 1. ])
+    >>> z = np.linspace(0.02, 0.98, 400)
+    >>> binned.suitable_edges(z, 5)
+    array([0. , 0.2, 0.4, 0.6, 0.8, 1. ])
     """
     from matplotlib.ticker import MaxNLocator
 

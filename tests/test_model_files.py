@@ -4,7 +4,9 @@ import hashlib
 import io
 import json
 import pickle
+import re
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -36,15 +38,20 @@ def zipped(contents, compression=zipfile.ZIP_STORED):
     return buffer.getvalue()
 
 
-def refused_or_usable(contents):
+def is_refused(contents):
+    """Whether loading refuses these bytes. If so it must say why; if not, the model's answers must be sound."""
     try:
         model = from_bytes(contents)
-        with np.errstate(all="ignore"):
-            model.info()
-            assert len(model.predict(CATALOG)) == len(CATALOG)
-    except CubanzError:
-        return "refused"
-    return "usable"
+    except CubanzError as error:
+        assert re.search("not a sound cubanz model: .+ Copy it again|Upgrade cubanz", str(error))
+        return True
+    with np.errstate(all="ignore"):
+        assert model.info()["hash"] == hashlib.sha256(contents).hexdigest()
+        result = model.predict(CATALOG, threads=1)
+    estimates = np.ma.filled(result["p_galaxy" if model.method == "star-galaxy" else "z_phot"], np.nan)
+    assert len(result) == len(CATALOG)
+    np.testing.assert_array_equal(np.isfinite(estimates), (result["flags"] & cubanz.Flag.NO_ESTIMATE) == 0)
+    return False
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -98,24 +105,28 @@ def as_npy(array):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def has_free_length(method, name):
+    """Whether nothing else in a model fixes this array's length, so that another length is another sound model."""
+    committee = (method, name) == ("annz", "state/weights.npy")
+    return committee or name in ("coverage/balls.npy", "fingerprint/bits.npy", "state/prior/table.npy")
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_every_array_is_checked(path):
     contents = members(path)
     for name in (name for name in contents if name.endswith(".npy")):
         array = np.load(io.BytesIO(contents[name]))
-        changes = [array[None], array.clip(-9, 9).astype("f2"), array.astype(object)]
-        changes += [array + 1000] if array.dtype == np.int32 and array.size else []
-        for changed in changes:
-            assert refused_or_usable(zipped(contents | {name: as_npy(changed)})) == "refused", name
-        for changed in (
-            array[:-1],
-            array[..., :-1],
-            array[:0],
-            np.concatenate([array, array]),
-            -array,
-            0 * np.nan_to_num(array),
-        ):
-            refused_or_usable(zipped(contents | {name: as_npy(np.ascontiguousarray(changed))}))
+        must_refuse = [array[None], array.clip(-9, 9).astype("f2"), array.astype(object)]
+        if array.dtype == np.int32 and array.size:
+            must_refuse.append(array + 1000)
+        may_load = [-array, 0 * np.nan_to_num(array)]  # as any other values might
+        resized = [array[:-1], array[..., :-1], array[:0], np.concatenate([array, array])]
+        resized = [changed for changed in resized if changed.shape != array.shape]
+        (may_load if has_free_length(path.stem, name) else must_refuse).extend(resized)
+        for changed in must_refuse:
+            assert is_refused(zipped(contents | {name: as_npy(changed)})), (name, changed.shape, changed.dtype)
+        for changed in may_load:
+            is_refused(zipped(contents | {name: as_npy(changed)}))  # asserts that its answers are sound
 
 
 def leaves(tree):
@@ -130,16 +141,34 @@ ODD = st.sampled_from(
 )
 
 
+def json_type(value):
+    return float if type(value) is int else type(value)
+
+
 @settings(max_examples=settings().max_examples * 12)
 @given(st.sampled_from(MODELS), st.integers(0, 999), ODD, st.booleans())
 def test_fuzzed_descriptions(path, place, value, delete):
+    """A value of the wrong type is refused. Any other change is refused, or leaves a model with sound answers."""
     contents = members(path)
-    places = list(leaves(description := json.loads(contents["model.json"])))
+    description = json.loads(contents["model.json"])
+    places = list(leaves(description))
     tree, key = places[place % len(places)]
-    tree[key] = value
+    types = {json_type(tree[key]), json_type(value)}
+    # Null stands for NaN or an absent part, and settings are converted as a user's are.
+    wrong_type = len(types) == 2 and type(None) not in types and tree is not description["settings"]
     if delete:
         del tree[key]
-    assert refused_or_usable(zipped(contents | {"model.json": json.dumps(description)})) in ("refused", "usable")
+    else:
+        tree[key] = value
+    damaged = zipped(contents | {"model.json": json.dumps(description)})
+    original = json.loads(contents["model.json"])
+    if wrong_type and not delete:
+        assert is_refused(damaged)
+    elif all(description.get(part) == original.get(part) for part in ("origin", "features")):
+        is_refused(damaged)  # asserts that a refusal has a reason, and that answers are sound
+    else:
+        with suppress(CubanzError):  # a model of other columns or units may refuse this catalogue
+            is_refused(damaged)
 
 
 @settings(max_examples=settings().max_examples * 8)
@@ -174,7 +203,7 @@ def test_pickles_of_the_first_release_open():
 
 
 def test_an_absent_optional_part_is_none(model, test_set):
-    contents = members(io.BytesIO(model.learnt.contents))
+    contents = members(io.BytesIO(model._trained.contents))
     description = json.loads(contents["model.json"])
     del description["fingerprint"], description["target"]
     assert_same(

@@ -13,7 +13,8 @@ BEST_PEER = {"stripe82": (0.0427, 0.0191, -11.9), "boss": (0.0591, 0.0191, -9.9)
 @pytest.mark.parametrize(("name", "method"), [*((name, "cubanz") for name in BEST_PEER), ("stripe82", "zebra")])
 def test_scores_agree_with_the_scorer_and_beat_the_peers(data, run, name, method):
     train, test = (data / f"catalogues/{name}_{part}.fits" for part in ("train", "test"))
-    run("train", train, "-o", "m.cubanz", "--method", method, *["--filters", "sdss"] * (method == "zebra"))
+    filters = ["--filters", "sdss"] if method == "zebra" else []
+    run("train", train, "-o", "m.cubanz", "--method", method, *filters)
     run("predict", "m.cubanz", test, "-o", "o.fits", "--pdf", "p.hdf5")
     theirs = json.loads(subprocess.check_output([sys.executable, data / "score.py", test, "o.fits", "p.hdf5"]))
     ours = json.loads(run("evaluate", "m.cubanz", test, "--json").stdout)

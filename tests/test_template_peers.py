@@ -47,12 +47,19 @@ def test_agreement(data, name, run_name):
 
 
 @pytest.mark.parametrize(
-    ("preset", "settings", "nmad", "outliers"), [("bpz", {"z_max": 6}, 0.058, 7), ("deep-field", {}, 0.042, 8)]
+    ("preset", "settings", "nmad", "peer"),
+    [("bpz", {"z_max": 6}, 0.058, "bpz_prior"), ("deep-field", {}, 0.042, "eazy_cwwsb")],
 )
-def test_hubble_deep_field(data, preset, settings, nmad, outliers):
+def test_hubble_deep_field(data, preset, settings, nmad, peer):
+    """We have no more outliers than the real program, but for one galaxy that may lie near the cut."""
     path = data / "sed/hdfn/hdfn_fs99_eazy.cat"
     scores = cubanz.create(preset, learn=False, **settings).fit(path, filters=data / "sed/hdfn/filters").evaluate(path)
-    assert scores["rows"] == 114 and scores["nmad"] <= nmad and round(114 * scores["outliers"]) <= outliers
+    z = np.array(hdfn(data)["z_spec"])
+    their_z = np.array(Table.read(data / "sed/peer_answers/hdfn.fits")[f"z_{peer}"])
+    their_outliers = np.sum(np.abs(their_z - z)[z > 0] > 0.15 * (1 + z[z > 0]))
+    assert scores["rows"] == np.sum(z > 0) == 114
+    assert scores["nmad"] <= nmad
+    assert round(scores["rows"] * scores["outliers"]) <= their_outliers + 1
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,9 @@ class BuildExt(build_ext):
 
 
 x86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+modules = list(LEVELS) if x86 else ["_core"]
+if only := os.environ.get("CUBANZ_BUILD_ONLY"):  # one key of LEVELS, for a quick build that is not shipped
+    modules = [only]
 extensions = [
     Extension(
         f"cubanz.{name}",
@@ -46,7 +49,7 @@ extensions = [
         define_macros=[("TILE", str(LEVELS[name][0])), ("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
     )
-    for name in (LEVELS if x86 else ["_core"])
+    for name in modules
 ]
 checked = os.environ.get("CUBANZ_BOUNDSCHECK") == "1"
 directives = {

@@ -20,12 +20,32 @@ settings.register_profile(
 settings.register_profile("fuzz", settings.get_profile("quick"), max_examples=250)
 settings.load_profile("quick")
 
+NO_DATA = "CUBANZ_DATA is not set, so there are no real catalogues"
+
+
+def failed_if_skipped(report):
+    """With CUBANZ_FORBID_SKIPS, as in CI, only the lack of real catalogues may skip a test."""
+    if os.environ.get("CUBANZ_FORBID_SKIPS") and report.skipped and NO_DATA not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"CUBANZ_FORBID_SKIPS is set, but this was skipped: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return failed_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return failed_if_skipped((yield))
+
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of real catalogues."""
     if not os.environ.get("CUBANZ_DATA"):
-        pytest.skip("CUBANZ_DATA is not set, so there are no real catalogues")
+        pytest.skip(NO_DATA)
     return Path(os.environ["CUBANZ_DATA"])
 
 

@@ -5,7 +5,7 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -14,5 +14,4 @@ jobs:
             3.13
             3.12
             3.11
-      - run: sudo apt-get update && sudo apt-get install -y clang qemu-user
       - run: .ci/run

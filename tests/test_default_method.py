@@ -185,7 +185,7 @@ def test_one_model_serves_many_threads_and_processes(model, test_set):
         (lambda t: CuBANz().predict(t), "not trained yet"),
         (lambda t: CuBANz().fit(t[:0]), "has no rows to train on"),
         (lambda t: CuBANz().fit(t[:5]), "5 usable rows.*20 or more"),
-        (lambda t: CuBANz().fit(t[t.colnames[:-1]]), "no column of spectroscopic redshifts.*--redshift"),
+        (lambda t: CuBANz().fit(t[t.colnames[:-1]]), "no column of spectroscopic redshifts.*redshift="),
         (lambda t: CuBANz().fit(t, bands="g,r"), "needs 3 or more"),
         (lambda t: CuBANz().fit(t, redshift="zz"), "no column zz"),
         (lambda t: CuBANz().fit(t, weights=-t["ra"]), "negative"),

@@ -11,7 +11,7 @@ from cubanz import CubanzError
 from cubanz.catalog.labelled import read_labelled
 from cubanz.catalog.options import ColumnOptions
 from cubanz.learning.calibration import ErrorShape
-from cubanz.pdfs.base import Mixtures
+from cubanz.pdfs.mixtures import Mixtures
 from cubanz.photometry import Spectra
 
 QUICK = {
@@ -133,7 +133,7 @@ def test_classic_mistakes_leave_nothing(run, classic_files, name, change, messag
 def test_headerless_files_serve_train_and_predict(run, classic_files, model):
     run("train", "train.dat", "-o", "a.cubanz", "--method", "annz", "--set", "iterations=5")
     assert cubanz.load("a.cubanz").bands == tuple("12345") and len(cubanz.load("a.cubanz").predict("all.dat")) == 200
-    with pytest.raises(CubanzError, match="--bands"):
+    with pytest.raises(CubanzError, match="bands="):
         model.predict("all.dat")
     assert_same(model.predict("all.dat", bands="u,g,r,i,z"), model.predict(galaxies(200, 2)))
     np.savetxt("bare.dat", np.loadtxt("test set.dat")[:, [0, 1, 2, 3, 4, 10]])

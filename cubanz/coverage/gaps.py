@@ -6,7 +6,7 @@ so the network is surest of "copy" there.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def _spread(magnitudes: np.ndarray) -> np.ndarray:
     return np.linalg.cholesky(np.cov(offsets[:, distances <= np.percentile(distances, 98)]) + ridge).astype(np.float32)
 
 
-def _examples(bands: AsinhTransform, inputs: Inputs, sample: Photometry, rng: np.random.Generator) -> Any:
+def _examples(bands: AsinhTransform, inputs: Inputs, sample: Photometry, rng: np.random.Generator) -> kernels.Examples:
     """Blocks of real galaxies, with the label 0, and then as many blocks of scattered copies, with the label 1."""
     count = len(bands)
     real = bands.tiles(degraded(sample.take(np.resize(np.arange(len(sample)), EXAMPLES)), rng, DROP_RATE, 0))
@@ -68,7 +68,7 @@ class Gaps:
         require(self.hidden and self._network and np.isfinite(self.threshold), "the gaps' network is unsound")
 
     @cached_property
-    def _network(self) -> Any:
+    def _network(self) -> kernels.Regressor:
         return regressor((len(self.inputs), *self.hidden), "gate", self.weights)
 
     def _outputs(self, tiles: np.ndarray, rows: int) -> np.ndarray:

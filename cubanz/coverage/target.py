@@ -15,19 +15,19 @@ from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.reader import PhotometryReader
 from ..catalog.sample import Sample
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option
 from ..io.rows import Rows, sampled
 from ..kernels.tiles import to_planes
-from ..learning.classifier import Classifier, Examples
+from ..learning.classifier import Classifier, LabelledRows
 from ..learning.inputs import AsinhTransform
 from ..learning.splitting import split
 from ..photometry import AB_ZERO_POINT, Origin, Photometry, Spectra
 from .cells import FEWEST_IN_CELL
 from .region import Coverage
 
-TARGET_ROWS = 50_000
+TARGET_ROWS = 50_000  # enough to measure a share of 0.1%
 CLASS_ROWS = 8000  # of each kind, for the classifier
-FEWEST_TARGETS = 50
+FEWEST_TARGETS = 50  # fewer cannot train the classifier
 HISTOGRAM_BINS = 30
 FEWEST_EFFECTIVE = 100  # fewer seldom include the outliers that rule the scores, so even their errors are wrong
 BLIND_SPOT = (
@@ -69,8 +69,8 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
     if absent := [band for band in origin.bands if band not in reader.layout.columns]:
         raise CubanzError(
             f"The target {source.label} has no band {listed(absent)}, so it cannot be compared "
-            "with the spectra. Train on "
-            f"the bands that both have, with --bands {','.join(reader.layout.columns)}."
+            "with the spectra. Train on the bands that both have, with "
+            f"{option('bands', ','.join(reader.layout.columns))}."
         )
     reader.announce()
     some = sampled(Rows(source, reader.columns, reader.exact, where), TARGET_ROWS)
@@ -112,20 +112,22 @@ def density_ratio(
     def planes(photometry: Photometry) -> np.ndarray:
         return to_planes(bands.tiles(photometry)[:, : len(bands) + len(bands.error_group())], len(photometry))
 
-    rng, kinds = np.random.default_rng([seed, 1]), []
+    rng = np.random.default_rng([seed, 1])
+    kinds = []
     chosen = [rng.permutation(len(kind))[:CLASS_ROWS] for kind in (spectra, target)]
     for label, (photometry, weights) in enumerate(((spectra.photometry, spectra.weights), (target, target_weights))):
         rows = chosen[label]
         shares = np.ones(len(rows)) if weights is None else weights[rows]
         kinds.append((planes(photometry.take(rows)), np.full(len(rows), label), shares / shares.sum()))
     features, labels, shares = (np.hstack(part) for part in zip(*kinds, strict=True))
-    both = Examples(features, labels.astype(np.float32), shares / shares.mean())
+    both = LabelledRows(features, labels.astype(np.float32), shares / shares.mean())
     if spectra.groups is None:  # the very split on which the answers of format 1 models rest
         held_out_rows, training_rows = np.split(rng.permutation(len(labels)), [len(labels) // 6])
     else:
         groups = np.concatenate([spectra.galaxy_numbers[chosen[0]], len(spectra) + chosen[1]])
         training_rows, held_out_rows = split(groups, len(labels) // 6, rng)
-    training, held_out = both.take(training_rows), both.take(held_out_rows)
+    training = both.take(training_rows)
+    held_out = both.take(held_out_rows)
     classifier = Classifier.fit(training, held_out, (16, 16), 2, rng, pool, most_rounds=10, pairs=bands.colours())
 
     def weigh(some: Spectra) -> np.ndarray:
@@ -201,7 +203,8 @@ class Target:
             for kind in (known, wanted, missed)
         ]
         ranges = np.percentile(missed if missed.size else wanted, [10, 90], axis=1).T.astype(float).round(2).copy()
-        scores, expected = held_out.scores(weights), dict[str, float]()
+        scores = held_out.scores(weights)
+        expected: dict[str, float] = {}
         for name, moves in resampled_scores(held_out, weights).items():
             expected |= {name: scores[name], f"{name}_err": float(moves.std())}
         size = effective_size(np.bincount(held_out.groups, weights))
@@ -213,7 +216,15 @@ class Target:
                 100 * outside.mean(),
             )
         log.info(BLIND_SPOT)
-        return cls(expected, size, len(target), float(outside.mean()), ranges, edges, np.array(counts, np.int64))
+        return cls(
+            expected=expected,
+            effective_spectra=size,
+            galaxies=len(target),
+            uncovered=float(outside.mean()),
+            uncovered_ranges=ranges,
+            edges=edges,
+            counts=np.array(counts, np.int64),
+        )
 
     def about(self, bands: tuple[str, ...]) -> dict[str, Any]:
         ranges = {

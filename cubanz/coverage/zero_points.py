@@ -11,7 +11,7 @@ import numpy as np
 
 from .._util.messages import warn
 from .._util.model_checks import require, require_array
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option
 from ..photometry import MAG_PER_LOG, Photometry, Spectra
 from .cells import first_rows
 from .density import GALAXIES_PER_BAND, Population
@@ -196,4 +196,6 @@ class ZeroPoints:
         if allow_mismatch:
             self.warn_if_shifted(photometry.flux, photometry.bands)
         elif complaint := self._complaint(photometry.flux, photometry.bands):
-            raise CubanzError(f"{complaint} If its galaxies truly have other colours, pass --allow-mismatch.")
+            raise CubanzError(
+                f"{complaint} If its galaxies truly have other colours, pass {option('allow_mismatch', True)}."
+            )

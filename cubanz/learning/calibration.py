@@ -12,7 +12,10 @@ from ..pdfs.base import Pdfs
 from ..pdfs.mixtures import Mixtures
 from ..photometry import Spectra
 
-TAIL_SHARE, WIDEST_TAIL = 0.15, 12
+TAIL_SHARE = 0.15  # over 5%, so that the wide Gaussian can set the 95% interval while the core sets the 68%
+WIDEST_TAIL = 12
+BISECTIONS = 13  # enough to find a factor to 0.1%
+SOFT_EDGE = (0.2, 0.48)  # in |PIT - 0.5|; the edge is centred on 0.34, the end of the 68% interval
 
 
 def widening(pdfs: Pdfs, truth: Spectra, expected: float = 1, trust: float = 0, limit: float = 30) -> float:
@@ -24,21 +27,23 @@ def widening(pdfs: Pdfs, truth: Spectra, expected: float = 1, trust: float = 0, 
     """
 
     def inside(pit: np.ndarray) -> np.ndarray:
-        return np.clip((0.48 - np.abs(pit - 0.5)) / 0.28, 0, 1)
+        return np.clip((SOFT_EDGE[1] - np.abs(pit - 0.5)) / (SOFT_EDGE[1] - SOFT_EDGE[0]), 0, 1)
 
     known = np.isfinite(pdfs.mean())
-    pdfs, z, weights = pdfs[known], truth.z[known], truth.weights[known]
-    if not len(z):
+    pdfs = pdfs[known]
+    truth = truth.take(known)
+    if not len(truth):
         return expected
     low, high = -np.log(limit), np.log(limit)
-    for _ in range(13):
+    for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        too_narrow = np.average(inside(pdfs.widened(np.exp(middle)).pit(z)), weights=weights) < 0.68
+        too_narrow = np.average(inside(pdfs.widened(np.exp(middle)).pit(truth.z)), weights=truth.weights) < 0.68
         low, high = (middle, high) if too_narrow else (low, middle)
-    size = effective_size(truth.take(known).galaxy_weights)
+    size = effective_size(truth.galaxy_weights)
     measured = (low + high) / 2
     pull = (np.log(expected) - measured) * trust / (size + trust)
-    return float(np.exp(measured + np.clip(pull, -0.7 / np.sqrt(size), 0.7 / np.sqrt(size))))
+    noise = 0.7 / np.sqrt(size)  # of the log of a Gaussian sample's width
+    return float(np.exp(measured + np.clip(pull, -noise, noise)))
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,8 @@ class ErrorShape:
         cls, estimate: np.ndarray, error: np.ndarray, truth: Spectra, rows: np.ndarray | slice = slice(None)
     ) -> Self:
         """So that the 68% and 95% intervals hold their shares of these galaxies."""
-        misses, ceiling = np.abs(estimate - truth.z) / error, max(1.5 * float(truth.z.std()), 0.01)
+        misses = np.abs(estimate - truth.z) / error
+        ceiling = max(1.5 * float(truth.z.std()), 0.01)
         core, wings = (quantile(misses[rows], truth.weights[rows], level) for level in (0.68, 0.95))
         if not core > 0:
             return cls(ceiling=ceiling)
@@ -74,7 +80,8 @@ class ErrorShape:
     def pdfs(self, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
         """A batch for `Mixtures`."""
         batch = np.empty((3, 2, len(estimate)), np.float32)
-        batch[0], batch[1] = [[1 - TAIL_SHARE], [TAIL_SHARE]], estimate
+        batch[0] = [[1 - TAIL_SHARE], [TAIL_SHARE]]
+        batch[1] = estimate
         batch[2] = np.array([[1], [self.tail]], np.float32) * (self.error(error) / _half_width(self.tail, 0.68))
         return batch
 

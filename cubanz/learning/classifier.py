@@ -13,23 +13,23 @@ from ..kernels.loader import kernels
 from ..kernels.tiles import to_tiles
 from .inputs import SAMPLE_ROWS, Inputs
 from .magnitudes import regressor
-from .schedule import Plan, Shuffler, randomise, train_committee
+from .schedule import Plan, Shuffler, averages_share, randomise, train_committee
 
-SOFT_LIMIT = 4
-DROP_RATE = 0.05
+SOFT_LIMIT = 4  # in units of a feature's spread; a wild value then cannot rule the first layer
+DROP_RATE = 0.05  # the share of examples that lose a feature, so that a missing one does little harm
 SUREST = 1e-5  # no probability is nearer than this to 0 or 1
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelledRows:
     """`planes` has a row for each feature. `labels` are 0 or 1."""
 
     planes: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.planes[:, rows], self.labels[rows], self.weights[rows])
+    def take(self, rows: np.ndarray) -> "LabelledRows":
+        return LabelledRows(self.planes[:, rows], self.labels[rows], self.weights[rows])
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:
@@ -48,7 +48,8 @@ def _spread(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _close_pairs(planes: np.ndarray) -> list[tuple[int, int]]:
     """Features that vary less in their difference than alone, as two magnitudes do. Each takes its closest three."""
-    planes, pairs = planes[:, :2000], set()
+    planes = planes[:, :2000]  # enough for a percentile, since the time grows as the features squared
+    pairs = set()
     scale = _spread(planes)[1]
     for a, plane in enumerate(planes):
         closeness = _spread(plane - planes)[1] / np.minimum(scale, scale[a])
@@ -81,7 +82,7 @@ class Classifier:
         )
 
     @cached_property
-    def _members(self) -> list[Any]:
+    def _members(self) -> list[kernels.Regressor]:
         return [regressor((len(self.inputs), *self.hidden), "gate", row) for row in self.weights]
 
     def logits(self, planes: np.ndarray) -> np.ndarray:
@@ -97,8 +98,8 @@ class Classifier:
     @classmethod
     def fit(
         cls,
-        training: Examples,
-        held_out: Examples,
+        training: LabelledRows,
+        held_out: LabelledRows,
         hidden: tuple[int, ...],
         size: int,
         rng: np.random.Generator,
@@ -106,44 +107,56 @@ class Classifier:
         most_rounds: int | None = None,
         pairs: list[tuple[int, int]] | None = None,
     ) -> Self:
+        """Trains `size` networks with these `hidden` layers. `pairs` names the features whose differences matter."""
         sample = training.planes[:, :SAMPLE_ROWS]
         softening = np.array(
             [np.percentile(v, 10) if len(v := np.abs(p[np.abs(p) > 1e-20])) else 1 for p in sample], np.float32
         )
-        count, pairs = len(sample), _close_pairs(sample) if pairs is None else pairs
+        count = len(sample)
+        pairs = _close_pairs(sample) if pairs is None else pairs
         derived = np.vstack([_derived(sample, softening)[: 2 * count], *(sample[a] - sample[b] for a, b in pairs)])
-        inputs = Inputs.scaled([(k, -1) for k in range(2 * count)] + pairs, *_spread(derived), SOFT_LIMIT)
+        centre, scale = _spread(derived)
+        inputs = Inputs.scaled([(k, -1) for k in range(2 * count)] + pairs, centre, scale, SOFT_LIMIT)
         inputs += Inputs.scaled([(2 * count + k, -1) for k in range(count)])
-        sizes, plan, (own_rng,) = (len(inputs), *hidden), Plan.of(len(training.labels)), rng.spawn(1)
+        sizes = (len(inputs), *hidden)
+        plan = Plan.of(len(training.labels))
         plan = replace(plan, rounds=min(plan.rounds, most_rounds or plan.rounds))
-        deck, tests = (
-            Shuffler(len(training.labels), own_rng),
-            kernels.Examples(_scaled(inputs, held_out.planes, softening)),
-        )
+        (own_rng,) = rng.spawn(1)  # only for the task that prepares a round
+        shuffler = Shuffler(len(training.labels), own_rng)
+        tests = kernels.Examples(_scaled(inputs, held_out.planes, softening))
+        signs = 2 * held_out.labels - 1
 
-        def next_round() -> Any:
-            dealt = training.take(deck.deal(plan.rows))
+        def next_round() -> kernels.Examples:
+            batch = training.take(shuffler.take(plan.rows))
             losing = np.flatnonzero(own_rng.random(plan.rows) < DROP_RATE)
-            dealt.planes[own_rng.integers(count, size=len(losing)), losing] = np.nan
+            batch.planes[own_rng.integers(count, size=len(losing)), losing] = np.nan
             return kernels.Examples(
-                _scaled(inputs, dealt.planes, softening), None, to_tiles(dealt.labels), to_tiles(dealt.weights)
+                _scaled(inputs, batch.planes, softening), None, to_tiles(batch.labels), to_tiles(batch.weights)
             )
 
         def likelihood(weights: np.ndarray) -> np.ndarray:
             return _sigmoid(signs * regressor(sizes, "gate", weights).outputs(tests, len(signs)))
 
-        signs, members = 2 * held_out.labels - 1, [regressor(sizes, "gate", logistic=True) for _ in range(size)]
+        members = [regressor(sizes, "gate", logistic=True) for _ in range(size)]
         for member in members:
             randomise(member, rng)
         with progress("Training the classifier", None, "rounds") as advance:
-            schooling = train_committee(members, next_round, likelihood, held_out.weights, plan, rng, pool, advance)
-        shares = np.repeat([1 - schooling.averages_share, schooling.averages_share], size) / size
-        weights = np.array([member.weights for member in members] + schooling.averages)
-        return cls(softening, inputs, hidden, weights, shares.astype(np.float32), 1.0).calibrated(held_out)
+            stop = train_committee(members, next_round, likelihood, held_out.weights, plan, rng, pool, advance)
+        final = np.mean([likelihood(member.weights) for member in members], axis=0)
+        share = averages_share(stop, final, held_out.weights)
+        return cls(
+            softening=softening,
+            inputs=inputs,
+            hidden=hidden,
+            weights=np.array([member.weights for member in members] + stop.averages),
+            shares=(np.repeat([1 - share, share], size) / size).astype(np.float32),
+            sharpness=1.0,
+        ).calibrated(held_out)
 
-    def calibrated(self, held_out: Examples) -> Self:
+    def calibrated(self, held_out: LabelledRows) -> Self:
         """With the sharpness that held-out objects favour. Few mistakes among them tell little, so it stays near 1."""
-        logits, choices = (2 * held_out.labels - 1) * self.logits(held_out.planes), np.linspace(-0.7, 0.7, 29)
+        logits = (2 * held_out.labels - 1) * self.logits(held_out.planes)
+        choices = np.linspace(-0.7, 0.7, 29)  # logs of the sharpness, with a prior of 0 ± 0.15
         fits = [
             (held_out.weights * np.log((self.shares[:, None] * _sigmoid(np.exp(c) * logits)).sum(0))).sum()
             for c in choices

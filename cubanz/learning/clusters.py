@@ -55,7 +55,8 @@ class Clusters:
         root: bool = False,
     ) -> tuple[Self, np.ndarray]:
         """The `most` largest clusters among the first SWEEP_ROWS galaxies, and each one's cluster or -1."""
-        pairs, z = np.array(colours, np.int32), z[:SWEEP_ROWS]
+        pairs = np.array(colours, np.int32)
+        z = z[:SWEEP_ROWS]
         sweep = kernels.Sweep(
             tiles[: SWEEP_ROWS // kernels.BLOCK_ROWS], pairs, z, delta_z, threshold, min_members, root
         )

@@ -16,13 +16,18 @@ from ..photometry import Spectra
 from .clusters import Clusters
 from .data import TrainingData
 from .inputs import Inputs, degraded
-from .schedule import Plan, Shuffler, make_trainer, randomise, together, train_committee
+from .schedule import Plan, Shuffler, averages_share, make_trainer, randomise, together, train_committee
 
-DROP_RATE, NOISE_RATE = 0.25, 0.1
-EXPERT_DECAY = 1.0
-STUDENT_RATE = 0.2
-STUDENT_SHARE = 0.6  # of the committee's rounds
+DROP_RATE = 0.25  # the share of examples that lose bands, so that p(z) stays true for such galaxies
+NOISE_RATE = 0.1  # the share that get more noise, likewise
+EXPERT_DECAY = 1.0  # an expert sees few galaxies, so it needs far more than the hidden layers
+STUDENT_RATE = 0.2  # of the committee's learning rate, since the student starts from a trained member
+STUDENT_SHARE = 0.6  # of the committee's rounds, for the same reason
+FEWEST_STUDENT_ROUNDS = 8
 DRAWS = 7  # from the committee's p(z), beside the one true redshift
+LIKELIHOOD_FLOOR = 1e-3  # over z_scale; keeps a few wrong spectra from deciding when to stop
+
+Teachers = dict[kernels.MixtureNetwork, float]  # with each one's share of p(z)
 
 
 @dataclass(frozen=True)
@@ -35,9 +40,10 @@ class Round:
     strata: np.ndarray
     normal: np.ndarray
 
-    def targets(self, teachers: dict[Any, float], blocks: slice) -> np.ndarray:
+    def targets(self, teachers: Teachers, blocks: slice) -> np.ndarray:
         """Tiles of the draws and the true redshift, for these blocks."""
-        rows, examples = slice(BLOCK * blocks.start, BLOCK * blocks.stop), kernels.Examples(self.inputs[blocks])
+        rows = slice(BLOCK * blocks.start, BLOCK * blocks.stop)
+        examples = kernels.Examples(self.inputs[blocks])
         blend = np.concatenate([teacher.mixture(examples, rows.stop - rows.start) for teacher in teachers], axis=1)
         blend[0] *= np.repeat(np.array(list(teachers.values()), np.float32), len(blend[0]) // len(teachers))[:, None]
         draws = kernels.mixture_draws(blend, self.strata[:, rows].copy(), self.normal[:, rows].copy())
@@ -50,24 +56,24 @@ class MixtureTrainer:
 
     data: TrainingData
     inputs: Inputs
-    make: Callable[[np.ndarray], Any]
+    make: Callable[[np.ndarray], kernels.MixtureNetwork]
     z_scale: float
 
     def __post_init__(self) -> None:
         self.plan = Plan.of(len(self.data.training.galaxy_weights))  # repeats add little to learn from
         (self._rng,) = self.data.rng.spawn(1)  # only for the task that prepares a round
-        self._deck = Shuffler(len(self.data.training), self._rng)
+        self._shuffler = Shuffler(len(self.data.training), self._rng)
 
-    def _plain(self, weights: np.ndarray | float = 0) -> Any:
+    def _plain(self, weights: np.ndarray | float = 0) -> kernels.MixtureNetwork:
         network = self.make(np.empty(0, np.float32))
         network.weights[:] = weights
         return network
 
-    def _deal(self) -> tuple[Spectra, np.ndarray]:
-        spectra = self.data.training.take(self._deck.deal(self.plan.rows))
+    def _next_spectra(self) -> tuple[Spectra, np.ndarray]:
+        spectra = self.data.training.take(self._shuffler.take(self.plan.rows))
         return spectra, self.data.bands.tiles(degraded(spectra.photometry, self._rng, DROP_RATE, NOISE_RATE))
 
-    def _new_member(self) -> Any:
+    def _new_member(self) -> kernels.MixtureNetwork:
         """Its Gaussians start spread over the training redshifts."""
         member = self._plain()
         randomise(member, self.data.rng)
@@ -75,34 +81,39 @@ class MixtureTrainer:
         means += np.quantile(self.data.training.z, (np.arange(len(means)) + 0.5) / len(means)) / self.z_scale
         return member
 
-    def committee(self, size: int) -> tuple[dict[Any, float], int]:
+    def committee(self, size: int) -> tuple[Teachers, int]:
         """The networks with their shares, and the rounds for which the held-out galaxies let them train."""
-        data, held_out = self.data, self.data.held_out
+        data = self.data
+        held_out = data.held_out
         tests = kernels.Examples(self.inputs(data.bands.tiles(held_out.photometry)))
 
-        def next_round() -> Any:
-            spectra, tiles = self._deal()
+        def next_round() -> kernels.Examples:
+            spectra, tiles = self._next_spectra()
             return kernels.Examples(self.inputs(tiles), None, to_tiles(spectra.z), to_tiles(spectra.weights))
 
         def likelihood(weights: np.ndarray) -> np.ndarray:
             network = self._plain(weights)
-            # The floor keeps a few wrong spectra from deciding when to stop.
-            return Mixtures(network.mixture(tests, len(held_out))).pdf(held_out.z[:, None])[:, 0] + 1e-3 / self.z_scale
+            pdfs = Mixtures(network.mixture(tests, len(held_out)))
+            return pdfs.pdf(held_out.z[:, None])[:, 0] + LIKELIHOOD_FLOOR / self.z_scale
 
         members = [self._new_member() for _ in range(size)]
         with progress("Training the committee", None, "rounds") as advance:
-            schooling = train_committee(
+            stop = train_committee(
                 members, next_round, likelihood, held_out.weights, self.plan, data.rng, data.pool, advance
             )
-        share = schooling.averages_share if schooling.averages_share > 0.15 else 0  # less is not worth its time
-        averages = dict.fromkeys(map(self._plain, schooling.averages), share / size) if share else {}
-        return dict.fromkeys(members, (1 - share) / size) | averages, schooling.rounds
+        final = np.mean([likelihood(member.weights) for member in members], axis=0)
+        share = averages_share(stop, final, held_out.weights)
+        share = share if share > 0.15 else 0  # less is not worth its time
+        averages = dict.fromkeys(map(self._plain, stop.averages), share / size) if share else {}
+        return dict.fromkeys(members, (1 - share) / size) | averages, stop.rounds
 
-    def distil(self, teachers: dict[Any, float], rounds: int, clusters: Clusters | None, sizes: np.ndarray) -> Any:
+    def distil(
+        self, teachers: Teachers, rounds: int, clusters: Clusters | None, sizes: np.ndarray
+    ) -> kernels.MixtureNetwork:
         """Continues the first member, with an expert for each cluster of these sizes, on the committee's p(z).
 
         Most targets are draws, not true redshifts. A galaxy matches the cluster that it helped to form too well, and
-        experts taught only the truth come to trust that.
+        experts trained only on the truth come to trust that.
         """
         student = self.make(clusters.redshifts) if clusters else self._plain()
         start = next(iter(teachers)).weights
@@ -110,30 +121,36 @@ class MixtureTrainer:
         decay = np.zeros_like(student.weights)
         if clusters:
             student.experts(decay)[0][:] = EXPERT_DECAY
-            # Each starts with a small say: larger for a large cluster, and falling with the galaxy's distance from it.
+            # Each starts with a small weight: larger for a large cluster, and falling with distance from it.
             biases = student.experts(student.weights)[1]
-            biases[:, 0], biases[:, 2], biases[:, 3] = np.log(sizes / 100) - 4, -1, -2
-        trainer, plan, pool = make_trainer(student, decay), self.plan, self.data.pool
+            biases[:, 0] = np.log(sizes / 100) - 4  # of the logit
+            biases[:, 2] = -1  # of the width
+            biases[:, 3] = -2  # the logit's slope in log(1 + mu)
+        trainer = make_trainer(student, decay)
+        plan = self.plan
+        pool = self.data.pool
         blocks = plan.rows // BLOCK
 
-        def deal() -> Round:
-            spectra, tiles = self._deal()
+        def prepare() -> Round:
+            spectra, tiles = self._next_spectra()
             strata = (self._rng.random(plan.rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
             normal = self._rng.standard_normal((DRAWS, plan.rows), np.float32)
             return Round(spectra, self.inputs(tiles), clusters.match(tiles) if clusters else None, strata, normal)
 
-        def teaching(dealt: Round) -> list[Callable[[], Any]]:
-            return [partial(dealt.targets, teachers, run) for run in slices(blocks, -(-blocks // 4))]
+        def target_tasks(prepared: Round) -> list[Callable[[], Any]]:
+            return [partial(prepared.targets, teachers, run) for run in slices(blocks, -(-blocks // 4))]
 
-        # While the student learns one round, the teachers answer the next and the one after is dealt.
-        rounds, current = max(round(STUDENT_SHARE * rounds), 8), deal()
-        coming, *targets = together(pool, [deal, *teaching(current)])
-        with progress("Training the experts", rounds, "rounds") as advance:
+        # While the student learns one round, the teachers answer the next and the one after is prepared.
+        rounds = max(round(STUDENT_SHARE * rounds), FEWEST_STUDENT_ROUNDS)
+        current = prepare()
+        coming, *targets = together(pool, [prepare, *target_tasks(current)])
+        with progress("Distilling the committee", rounds, "rounds") as advance:
             for done in range(rounds):
                 weights = to_tiles(current.spectra.weights)
                 examples = kernels.Examples(current.inputs, current.matches, np.concatenate(targets), weights)
                 rates = STUDENT_RATE * plan.rates(done, rounds)
                 learn = partial(trainer.run, examples, plan.batches(self.data.rng), rates)
-                current, (_, coming, *targets) = coming, together(pool, [learn, deal, *teaching(coming)])
+                current = coming
+                _, coming, *targets = together(pool, [learn, prepare, *target_tasks(current)])
                 advance(1)
         return student

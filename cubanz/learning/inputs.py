@@ -1,9 +1,10 @@
 """From photometry to what networks take in. kernels/features.pxi describes the tiles."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._util.model_checks import require, require_array, require_indices
 from ..kernels.loader import kernels
@@ -20,7 +21,8 @@ def typical_noise(sample: Photometry) -> np.ndarray:
     """Each band's median error in nJy or, without errors, a share of its faintest fluxes."""
     noise = []
     for flux, error in zip(sample.flux, sample.error, strict=True):
-        known, positive = error[error > 0], flux[flux > 0]
+        known = error[error > 0]
+        positive = flux[flux > 0]
         faint = 0.1 * np.percentile(positive, 16) if len(positive) else 1
         noise.append(max(np.median(known) if len(known) else faint, 1e-12))
     return np.array(noise, np.float32)
@@ -48,7 +50,8 @@ class AsinhTransform:
     def fit(cls, sample: Photometry, softening: np.ndarray | None = None) -> Self:
         """By default, each band is softened by its typical noise."""
         softening = typical_noise(sample) if softening is None else softening
-        size, assumed = 2 * len(softening), 0.0 if sample.has_errors else ASSUMED_ERROR
+        size = 2 * len(softening)
+        assumed = 0.0 if sample.has_errors else ASSUMED_ERROR
         bands = cls(softening, assumed, np.zeros(size), np.eye(size))
         gone = np.tile(np.isnan(sample.flux), (2, 1))
         values = to_planes(bands.tiles(sample), len(sample))[:size].astype(float)
@@ -72,9 +75,9 @@ class AsinhTransform:
     def error_group(self) -> list[tuple[int, int]]:
         return [] if self.assumed_error else self.group(LOG_ERRORS)
 
-    def colours(self, reach: int = 1) -> list[tuple[int, int]]:
-        """The sources of the colours between bands at most `reach` apart."""
-        return [(a, b) for a in range(len(self)) for b in range(a + 1, min(a + reach + 1, len(self)))]
+    def colours(self, span: int = 1) -> list[tuple[int, int]]:
+        """The sources of the colours between bands at most `span` apart."""
+        return [(a, b) for a in range(len(self)) for b in range(a + 1, min(a + span + 1, len(self)))]
 
 
 @dataclass(frozen=True)
@@ -103,9 +106,13 @@ class Inputs:
         require_indices("an input source", self.sources[:, 1], -1, tile_rows)
 
     @classmethod
-    def scaled(cls, sources: list[tuple[int, int]], centre: Any = 0, scale: Any = 1, limit: float = np.inf) -> Self:
+    def scaled(
+        cls, sources: list[tuple[int, int]], centre: ArrayLike = 0, scale: ArrayLike = 1, limit: float = np.inf
+    ) -> Self:
         scaling = np.zeros((len(sources), 5), np.float32)
-        scaling[:, 0], scaling[:, 1], scaling[:, 2] = centre, 1 / np.asarray(scale, float), limit
+        scaling[:, 0] = centre
+        scaling[:, 1] = 1 / np.asarray(scale, float)
+        scaling[:, 2] = limit
         return cls(np.array(sources, np.int32).reshape(-1, 2), scaling)
 
     @classmethod
@@ -122,7 +129,8 @@ class Inputs:
     def waves(self, turns: float) -> "Inputs":
         """A sine and a cosine of each input."""
         scaling = np.repeat(self.scaling, 2, axis=0)
-        scaling[:, 3], scaling[1::2, 4] = turns, 0.25
+        scaling[:, 3] = turns
+        scaling[1::2, 4] = 0.25
         return Inputs(np.repeat(self.sources, 2, axis=0), scaling)
 
 

@@ -1,7 +1,7 @@
 """What the papers' networks share: ordinary magnitudes in, and one redshift out with a propagated error."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def _at_limits(photometry: Photometry, limits: np.ndarray) -> Photometry:
     return replace(photometry, flux=np.where(undetected, error, photometry.flux), error=error)
 
 
-def examples_of(inputs: np.ndarray, spectra: Spectra, targets: np.ndarray | None = None) -> Any:
+def examples_of(inputs: np.ndarray, spectra: Spectra, targets: np.ndarray | None = None) -> kernels.Examples:
     return kernels.Examples(
         inputs, None, to_tiles(spectra.z if targets is None else targets), to_tiles(spectra.weights)
     )
@@ -51,7 +51,7 @@ def examples_of(inputs: np.ndarray, spectra: Spectra, targets: np.ndarray | None
 
 def regressor(
     sizes: tuple[int, ...], activation: str, weights: np.ndarray | None = None, logistic: bool = False
-) -> Any:
+) -> kernels.Regressor:
     network = kernels.Regressor(sizes, activation, logistic)
     if weights is not None:
         require_array("a network", weights, np.float32, len(network.weights))
@@ -59,6 +59,6 @@ def regressor(
     return network
 
 
-def reach(network: Any, inputs: Inputs, bands: int) -> np.ndarray:
+def first_layer_slopes(network: kernels.Network, inputs: Inputs, bands: int) -> np.ndarray:
     """The slope of each of the first layer's sums in each band's magnitude."""
     return np.einsum("ib,ij->bj", inputs.band_slopes(bands), network.matrices(network.weights)[0][:-1], order="C")

@@ -11,12 +11,20 @@ from .._util.threads import Pool
 from ..kernels.loader import kernels
 from ..kernels.tiles import BLOCK
 
-MUON_RATE, ADAM_RATE, DECAY = 0.04, 0.005, 0.05
-WARM_UP_STEPS = 20
-ROUND_ROWS = 32_768
-PATIENCE = 6  # passes without a gain
-LEAST_GAIN = 0.002
-COOLING = 0.6  # the rounds in which the learning rate falls to zero, as a share of those before
+# Muon's steps have unit singular values whatever the data, so one rate and one decay suit every catalogue.
+MUON_RATE = 0.04
+ADAM_RATE = 0.005
+WEIGHT_DECAY = 0.05
+WARM_UP_STEPS = 20  # about the memory of the optimisers' momentum
+ROUND_ROWS = 32_768  # bounds the memory of a round's examples
+PATIENCE = 6  # passes without a gain; the held-out loss is too noisy to judge on fewer
+LEAST_GAIN = 0.002  # in mean log likelihood; less does not show in any score
+DECAY_SHARE = 0.6  # the rounds in which the learning rate falls to zero, as a share of those before
+# Training sets below each size get batches of so many blocks. Small sets need many steps, and large ones few.
+BATCH_BLOCKS = ((600, 1), (4000, 2), (8000, 4), (100_000, 8), (np.inf, 16))
+FEWEST_STEPS = 8  # in a round, so that judging it costs less than training it
+MOST_PASSES = 60  # over 10,000 rows or fewer; a larger set needs fewer, down to FEWEST_PASSES
+FEWEST_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -25,89 +33,103 @@ class Plan:
 
     blocks: int  # in each batch
     steps: int  # in each round
-    rounds: int  # at most, before cooling
+    rounds: int  # at most, before the learning rate decays
     rounds_in_pass: float
 
     @classmethod
     def of(cls, rows: int) -> Self:
-        blocks = 1 if rows < 600 else 2 if rows < 4000 else 4 if rows < 8000 else 8 if rows < 100_000 else 16
-        steps = max(-(-min(rows, ROUND_ROWS) // (blocks * BLOCK)), 8)
+        """The plan for a training set of so many rows."""
+        blocks = next(blocks for below, blocks in BATCH_BLOCKS if rows < below)
+        steps = max(-(-min(rows, ROUND_ROWS) // (blocks * BLOCK)), FEWEST_STEPS)
         rounds_in_pass = max(rows / ROUND_ROWS, 1)
-        passes = np.clip(60 * (10_000 / rows) ** 0.6, 3, 60)  # a larger set needs fewer
-        return cls(blocks, steps, int(passes * rounds_in_pass), rounds_in_pass)
+        passes = np.clip(MOST_PASSES * (10_000 / rows) ** 0.6, FEWEST_PASSES, MOST_PASSES)
+        return cls(blocks=blocks, steps=steps, rounds=int(passes * rounds_in_pass), rounds_in_pass=rounds_in_pass)
 
     @property
     def rows(self) -> int:
+        """In each round."""
         return self.steps * self.blocks * BLOCK
 
     def batches(self, rng: np.random.Generator) -> np.ndarray:
+        """The blocks of each step of a round, in random order."""
         return rng.permutation(self.steps * self.blocks).astype(np.int32).reshape(self.steps, self.blocks)
 
     def rates(self, done: int, falling: int = 0, warm: bool = False) -> np.ndarray:
-        """Shares of the learning rate in the round after `done`: rising at first, or falling over so many rounds."""
+        """The share of the learning rate for each step of the round after `done`.
+
+        It rises at first, unless the optimiser is `warm`. It falls to zero over `falling` rounds, if that is given.
+        """
         steps = done * self.steps + np.arange(self.steps)
         rates = np.ones(self.steps) if warm else (steps + 1) / WARM_UP_STEPS
         return np.minimum(rates, 1 - steps / (falling * self.steps) if falling else 1).astype(np.float32)
 
 
 class Shuffler:
-    """Deals row numbers in random order, and shuffles again when it runs out."""
+    """Gives row numbers in random order, and shuffles again when it runs out."""
 
     def __init__(self, rows: int, rng: np.random.Generator) -> None:
-        self._rows, self._rng, self._left = rows, rng, np.empty(0, int)
+        self._rows = rows
+        self._rng = rng
+        self._left = np.empty(0, int)
 
-    def deal(self, count: int) -> np.ndarray:
+    def take(self, count: int) -> np.ndarray:
+        """The next `count` row numbers."""
         while len(self._left) < count:
             self._left = np.concatenate([self._left, self._rng.permutation(self._rows)])
-        dealt, self._left = self._left[:count], self._left[count:]
-        return dealt
+        taken, self._left = np.split(self._left, [count])
+        return taken
 
 
-def randomise(network: Any, rng: np.random.Generator) -> None:
+def randomise(network: kernels.Network, rng: np.random.Generator) -> None:
+    """Gives a network its starting weights."""
     for matrix in network.matrices(network.weights):
         matrix[:] = rng.uniform(-1, 1, matrix.shape) / np.sqrt(len(matrix) - 1)
 
 
-def make_trainer(network: Any, decay: np.ndarray | None = None) -> Any:
-    """The hidden layers decay. `decay` gives that of any other weights."""
+def make_trainer(network: kernels.Network, decay: np.ndarray | None = None) -> kernels.Trainer:
+    """The network's optimiser. Its hidden layers decay, and `decay` gives that of any other weights."""
     decay = np.zeros_like(network.weights) if decay is None else decay
     for matrix in network.matrices(decay)[:-1]:
-        matrix[:-1] = DECAY
+        matrix[:-1] = WEIGHT_DECAY
     return kernels.Trainer(network, decay, MUON_RATE, ADAM_RATE)
 
 
 def together(pool: Pool, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    """The result of each task, run side by side."""
     return pool.map(lambda task: task(), tasks)
 
 
 @dataclass(frozen=True)
-class Schooling:
-    """Cooling sharpens networks, but on few or noisy data the running averages before it are better."""
+class EarlyStop:
+    """Where the held-out galaxies stopped a committee's training."""
 
-    rounds: int  # before cooling
-    averages: list[np.ndarray]  # each member's weights at the best round
-    averages_share: float  # in the blend with the cooled members that suits the held-out galaxies best
+    rounds: int  # before the learning rate decayed
+    averages: list[np.ndarray]  # the running average of each member's weights, at the best round
+    likelihoods: np.ndarray  # of each held-out galaxy under those averages
 
 
 def train_committee(
-    members: Sequence[Any],
-    next_round: Callable[[], Any],
+    members: Sequence[kernels.Network],
+    next_round: Callable[[], kernels.Examples],
     likelihood: Callable[[np.ndarray], np.ndarray],
     weights: np.ndarray,
     plan: Plan,
     rng: np.random.Generator,
     pool: Pool,
     advance: Callable[[int], object],
-) -> Schooling:
-    """Trains the networks in place.
+) -> EarlyStop:
+    """Trains the networks in place at a constant learning rate until they stop gaining, and then decays it.
 
-    `next_round` gives fresh `Examples`, and runs beside the training. `likelihood` takes a network's flat weights and
+    `next_round` gives fresh examples, and runs beside the training. `likelihood` takes a network's flat weights and
     gives that of each held-out galaxy, whose `weights` these are. It is shown a running average of each member's
-    weights, which foretells what cooling will give.
+    weights, which predicts what the decay will give.
     """
-    trainers, examples = [make_trainer(member) for member in members], next_round()
+    trainers = [make_trainer(member) for member in members]
+    examples = next_round()
 
-    def train(trainer: Any, examples: Any, batches: np.ndarray, rates: np.ndarray, averaging: float) -> Any:
+    def train(
+        trainer: kernels.Trainer, examples: kernels.Examples, batches: np.ndarray, rates: np.ndarray, averaging: float
+    ) -> np.ndarray | None:
         trainer.run(examples, batches, rates, averaging)
         return likelihood(trainer.average) if averaging else None
 
@@ -118,20 +140,30 @@ def train_committee(
         advance(1)
         return results
 
-    def loss(likelihoods: np.ndarray) -> float:
-        return float(-np.average(np.log(likelihoods), weights=weights))
-
-    least, best, done = np.inf, 0, 0
-    while done < plan.rounds and done - best < PATIENCE * plan.rounds_in_pass:
-        memory = np.clip((done + 1) / 5, 0.3, 2) * plan.steps
+    least_loss = np.inf
+    best_round = done = 0
+    while done < plan.rounds and done - best_round < PATIENCE * plan.rounds_in_pass:
+        memory = np.clip((done + 1) / 5, 0.3, 2) * plan.steps  # a fifth of the steps so far, up to two rounds
         latest = np.mean(run_round(plan.rates(done), 1 / memory), axis=0)
         done += 1
-        if loss(latest) < least - LEAST_GAIN or not best:
-            least, best, averaged = loss(latest), done, latest
+        loss = float(-np.average(np.log(latest), weights=weights))
+        if loss < least_loss - LEAST_GAIN or not best_round:
+            least_loss = loss
+            best_round = done
+            likelihoods = latest
             averages = [np.array(trainer.average) for trainer in trainers]
-    cooling = max(round(COOLING * done), 2)
-    for step in range(cooling):
-        run_round(plan.rates(step, cooling, warm=True), 0)
-    cooled, shares = np.mean([likelihood(member.weights) for member in members], axis=0), np.linspace(0.05, 0.95, 19)
-    evidence = -len(weights) * np.array([loss(share * averaged + (1 - share) * cooled) for share in shares])
-    return Schooling(done, averages, float(np.average(shares, weights=np.exp(evidence - evidence.max()))))
+    falling = max(round(DECAY_SHARE * done), 2)
+    for step in range(falling):
+        run_round(plan.rates(step, falling, warm=True), 0)
+    return EarlyStop(rounds=done, averages=averages, likelihoods=likelihoods)
+
+
+def averages_share(stop: EarlyStop, final: np.ndarray, weights: np.ndarray) -> float:
+    """The running averages' share in a blend with the final members, whose held-out likelihoods are `final`.
+
+    It is the posterior mean. On few or noisy data, the averages are the better.
+    """
+    shares = np.linspace(0.05, 0.95, 19)
+    logs = [np.average(np.log(share * stop.likelihoods + (1 - share) * final), weights=weights) for share in shares]
+    evidence = len(weights) * np.array(logs, float)
+    return float(np.average(shares, weights=np.exp(evidence - evidence.max())))

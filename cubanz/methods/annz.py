@@ -16,7 +16,7 @@ from ..kernels.loader import kernels
 from ..learning.calibration import ErrorShape
 from ..learning.data import PhotometrySettings, TrainingData
 from ..learning.inputs import MAGNITUDES, Inputs
-from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
+from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, first_layer_slopes, regressor
 from ..learning.schedule import randomise
 from ..pdfs.mixtures import Mixtures
 from ..photometry import Photometry
@@ -24,8 +24,8 @@ from .fitted import RedshiftModel
 from .redshift import TrainedEstimator
 
 PATIENCE = 200  # iterations without a gain on the validation set
-LEAST_GAIN = 5e-4
-SOFT_LIMIT = 10
+LEAST_GAIN = 5e-4  # of the squared error; less does not show in any score
+SOFT_LIMIT = 10  # in units of a magnitude's spread: only wild values are changed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +56,9 @@ class State:
         require(self.hidden and self._members and self.scatter > 0, "the committee is empty")
 
     @cached_property
-    def _members(self) -> list[tuple[Any, np.ndarray]]:
+    def _members(self) -> list[tuple[kernels.Regressor, np.ndarray]]:
         networks = [regressor((len(self.inputs), *self.hidden), "sigmoid", row) for row in self.weights]
-        return [(network, reach(network, self.inputs, len(self.magnitudes.bands))) for network in networks]
+        return [(network, first_layer_slopes(network, self.inputs, len(self.magnitudes.bands))) for network in networks]
 
     def require_within(self, bands: int) -> None:
         require(len(self.magnitudes.bands) == bands, "its bands do not agree")
@@ -82,15 +82,24 @@ class State:
         return Mixtures(self.shape.pdfs(z, error)), {"z_phot": z}
 
 
-def quasi_newton(network: Any, training: Any, validation: Any, settings: Settings, stop: threading.Event) -> None:
+def quasi_newton(
+    network: kernels.Regressor,
+    training: kernels.Examples,
+    validation: kernels.Examples,
+    settings: Settings,
+    stop: threading.Event,
+) -> None:
     """Minimises the squared error, and leaves the network with the weights that did best on the validation set."""
     from scipy.optimize import minimize
 
     places = np.concatenate([matrix.ravel() for matrix in network.matrices(np.arange(len(network.weights)))])
-    best, least, stale = np.array(network.weights), np.inf, 0
+    best = np.array(network.weights)
+    least = np.inf
+    stale = 0
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        network.weights[places], gradient = weights, np.zeros_like(best)
+        network.weights[places] = weights
+        gradient = np.zeros_like(best)
         total = network.total_loss(training, gradient) + settings.decay / 2 * (weights**2).sum()
         return total, gradient[places] + settings.decay * weights
 
@@ -100,7 +109,8 @@ def quasi_newton(network: Any, training: Any, validation: Any, settings: Setting
         error = network.total_loss(validation)
         stale = 0 if error < least * (1 - LEAST_GAIN) else stale + 1
         if not stale:
-            best[:], least = network.weights, error
+            best[:] = network.weights
+            least = error
         if stale > PATIENCE or stop.is_set():
             raise StopIteration
 
@@ -127,12 +137,14 @@ class ANNz(TrainedEstimator[Settings, State]):
     __init__ = constructor(Settings)
 
     def _learn(self, data: TrainingData) -> State:
-        settings, spectra = self.settings, data.training.take(slice(MOST_ROWS))
+        settings = self.settings
+        spectra = data.training.take(slice(MOST_ROWS))
         magnitudes = Magnitudes.fit(spectra.photometry)
         inputs = Inputs.robust(
             magnitudes.bands.group(MAGNITUDES), magnitudes.tiles(spectra.photometry), len(spectra), SOFT_LIMIT
         )
-        centre, scale = spectra.z.mean(), max(spectra.z.std(), 0.01)
+        centre = spectra.z.mean()
+        scale = max(spectra.z.std(), 0.01)
         training, validation = (
             examples_of(inputs(magnitudes.tiles(part.photometry)), part, (part.z - centre) / scale)
             for part in (spectra, data.held_out)
@@ -152,7 +164,15 @@ class ANNz(TrainedEstimator[Settings, State]):
             for row in data.pool.stream(train, data.rng.spawn(settings.committee)):
                 weights.append(row)
                 advance(1)
-        state = State(magnitudes, inputs, settings.hidden, np.array(weights), 1.0, ErrorShape())
+        state = State(
+            magnitudes=magnitudes,
+            inputs=inputs,
+            hidden=settings.hidden,
+            weights=np.array(weights),
+            scatter=1.0,
+            shape=ErrorShape(),
+        )
         misses = np.abs(state.raw(spectra.photometry)[0] - spectra.z) / (1 + spectra.z)
-        state, truth = replace(state, scatter=max(float(np.median(misses)), 1e-4)), data.calibration
-        return replace(state, shape=ErrorShape.fit(*state.raw(truth.photometry), truth))
+        state = replace(state, scatter=max(float(np.median(misses)), 1e-4))
+        estimate, error = state.raw(data.calibration.photometry)
+        return replace(state, shape=ErrorShape.fit(estimate, error, data.calibration))

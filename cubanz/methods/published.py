@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..learning.calibration import ErrorShape
 from ..learning.clusters import CLUSTER_COLUMNS, SWEEP_ROWS, Clusters
 from ..learning.data import PhotometrySettings, TrainingData
 from ..learning.inputs import MAGNITUDES, Inputs
-from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, reach, regressor
+from ..learning.magnitudes import MOST_ROWS, Magnitudes, examples_of, first_layer_slopes, regressor
 from ..learning.schedule import randomise
 from ..pdfs.mixtures import Mixtures
 from ..photometry import Photometry, Spectra
@@ -26,10 +26,12 @@ from ..results import DESCRIPTIONS
 from .fitted import RedshiftModel
 from .redshift import TrainedEstimator
 
-FIRST_SLOPE, LAST_SLOPE = 1.5, 0.75
+FIRST_SLOPE = 1.5  # the paper's starting λ
+LAST_SLOPE = 0.75  # the paper says only that λ falls
 STAGE_EPOCHS = 50  # λ falls, and progress is judged, after each stage
 SLOPE_STAGES = 40  # in which λ falls by 1/e of the way
-PATIENCE, LEAST_GAIN = 5, 0.001  # stages; share of the squared error
+PATIENCE = 5  # stages without a gain
+LEAST_GAIN = 0.001  # of the squared error; less does not show in any score
 HELD_OUT_PATIENCE = 30  # stages
 LEAST_ERROR = 1e-4
 COLOUR_VALUES = 100_000  # colours held at once in prediction, to stay in the cache
@@ -52,7 +54,8 @@ def _sizes(inputs: Inputs) -> tuple[int, int]:
 
 
 def _with_plain_errors(tiles: np.ndarray) -> np.ndarray:
-    tiles, bands = tiles.copy(), tiles.shape[1] // 4
+    tiles = tiles.copy()
+    bands = tiles.shape[1] // 4
     tiles[:, bands : 2 * bands] = np.exp(tiles[:, bands : 2 * bands])
     return tiles
 
@@ -85,13 +88,16 @@ class State:
         require_array("the networks' scatter", self.scatter, np.float32, len(self.weights))
         require(self.scatter.min() > 0 and self.cluster_scale > 0 and self.whole_scale > 0, "an error is out of range")
 
-    def _network(self, index: int | None) -> Any:
+    def _network(self, index: int | None) -> kernels.Regressor:
         return regressor(_sizes(self.inputs), "bipolar", None if index is None else self.weights[index])
 
     @cached_property
-    def _reaches(self) -> np.ndarray:
+    def _slopes(self) -> np.ndarray:
         return np.array(
-            [reach(self._network(k), self.inputs, len(self.magnitudes.bands)) for k in range(len(self.weights))]
+            [
+                first_layer_slopes(self._network(k), self.inputs, len(self.magnitudes.bands))
+                for k in range(len(self.weights))
+            ]
         )
 
     def require_within(self, bands: int) -> None:
@@ -109,22 +115,29 @@ class State:
 
     def blended(self, photometry: Photometry) -> Chunk:
         """The estimates, with the clusters' and the whole sample's errors scaled, but not yet their average's."""
-        tiles, rows, clusters = self.magnitudes.tiles(photometry), len(photometry), self.clusters
-        inputs, network = _scaled(self.inputs, tiles), self._network(0)
-        whole, variance = network.with_variance(kernels.Examples(inputs), tiles, self._reaches[0], rows)
+        tiles = self.magnitudes.tiles(photometry)
+        rows = len(photometry)
+        clusters = self.clusters
+        inputs = _scaled(self.inputs, tiles)
+        network = self._network(0)
+        whole, variance = network.with_variance(kernels.Examples(inputs), tiles, self._slopes[0], rows)
         whole_error = np.minimum(self.whole_scale * np.sqrt(variance + self.scatter[0] ** 2), self.matched.ceiling)
-        experts = (
-            self.weights[1:],
-            self._reaches[1:],
-            self.scatter[1:],
-            clusters.table,
-            clusters.pairs,
-            clusters.threshold,
+        consult = partial(
+            network.consult_clusters,
+            weights=self.weights[1:],
+            reaches=self._slopes[1:],
+            scatter=self.scatter[1:],
+            clusters=clusters.table,
+            pairs=clusters.pairs,
+            threshold=clusters.threshold,
         )
         runs = slices(max(len(tiles), 1), max(COLOUR_VALUES // BLOCK // len(clusters.pairs), 8))
-        sums = np.hstack([network.consult_clusters(*experts, tiles[run], inputs[run]) for run in runs])[:, :rows]
-        matched = sums[3] > 0
-        z, error = sums[1:3] / np.where(matched, sums[0], np.nan)
+        sums = np.hstack([consult(tiles=tiles[run], inputs=inputs[run]) for run in runs])[:, :rows]
+        weight, weighted_z, weighted_error, passed, least_mu = sums
+        matched = passed > 0
+        weight = np.where(matched, weight, np.nan)
+        z = weighted_z / weight
+        error = weighted_error / weight
         error = np.minimum(self.cluster_scale * error, self.matched.ceiling)
         share = whole_error**2 / (whole_error**2 + error**2)
         return {
@@ -134,15 +147,17 @@ class State:
             "z_cluster_err": error,
             "z_whole": whole,
             "z_whole_err": whole_error,
-            "n_clusters": sums[3].astype(np.int16),
-            "mu_min": np.where(np.isinf(sums[4]), np.nan, sums[4]),
+            "n_clusters": passed.astype(np.int16),
+            "mu_min": np.where(np.isinf(least_mu), np.nan, least_mu),
         }
 
     def estimate(self, photometry: Photometry, tiles: np.ndarray) -> tuple[Mixtures, Chunk]:
         columns = self.blended(photometry)
-        matched, pair = columns["n_clusters"] > 0, (columns["z_phot"], columns["z_phot_err"])
-        pdfs = Mixtures(np.where(matched, self.matched.pdfs(*pair), self.unmatched.pdfs(*pair)))
-        columns["z_phot_err"] = np.where(matched, self.matched.error(pair[1]), self.unmatched.error(pair[1]))
+        matched = columns["n_clusters"] > 0
+        z = columns["z_phot"]
+        error = columns["z_phot_err"]
+        pdfs = Mixtures(np.where(matched, self.matched.pdfs(z, error), self.unmatched.pdfs(z, error)))
+        columns["z_phot_err"] = np.where(matched, self.matched.error(error), self.unmatched.error(error))
         return pdfs, columns
 
     def calibrated(self, truth: Spectra) -> "State":
@@ -161,24 +176,35 @@ class State:
 
 
 def back_propagate(
-    network: Any, inputs: np.ndarray, spectra: Spectra, rate: float, most_epochs: int, done: Callable[[Any], bool]
+    network: kernels.Regressor,
+    inputs: np.ndarray,
+    spectra: Spectra,
+    rate: float,
+    most_epochs: int,
+    done: Callable[[kernels.Regressor], bool],
 ) -> tuple[np.ndarray, float, int]:
     """Eqs. 5–9. Returns the best weights, their rms and the epochs run. A stage that loses ground halves the rate."""
     spectra = replace(spectra, weights=spectra.weights / spectra.weights.mean())
-    examples, best = examples_of(inputs, spectra), np.array(network.weights)
-    least, marked, stale, slope, epochs = np.inf, np.inf, 0, FIRST_SLOPE, 0
+    examples = examples_of(inputs, spectra)
+    best = np.array(network.weights)
+    least = marked = np.inf  # the least loss, and that at the last real gain
+    stale = epochs = 0
+    slope = FIRST_SLOPE
     rate /= min(len(spectra), BLOCK) * max(len(network.matrices(best)[0]) / 21, 1)
     while epochs < most_epochs and stale < PATIENCE and not done(network):
         stage = min(STAGE_EPOCHS, most_epochs - epochs)
         network.slope = LAST_SLOPE + (FIRST_SLOPE - LAST_SLOPE) * np.exp(-epochs / STAGE_EPOCHS / SLOPE_STAGES)
         if (loss := network.descend(examples, rate, stage, best, least)) < least:
-            least, slope = loss, network.slope
+            least = loss
+            slope = network.slope
         else:
-            network.weights[:], rate = best, rate / 2
+            network.weights[:] = best
+            rate /= 2
         marked, stale = (least, 0) if least < marked * (1 - LEAST_GAIN) else (marked, stale + 1)
         epochs += stage
     network.matrices(best)[0][:] *= slope
-    network.weights[:], network.slope = best, 1
+    network.weights[:] = best
+    network.slope = 1
     return best, max(np.sqrt(2 * network.total_loss(examples) / len(spectra)), LEAST_ERROR), epochs
 
 
@@ -208,9 +234,11 @@ class Published(TrainedEstimator[Settings, State]):
     __init__ = constructor(Settings)
 
     def _learn(self, data: TrainingData) -> State:
-        settings, training = self.settings, data.training.take(slice(MOST_ROWS))
+        settings = self.settings
+        training = data.training.take(slice(MOST_ROWS))
         magnitudes = Magnitudes.fit(training.photometry)
-        bands, tiles = magnitudes.bands, magnitudes.tiles(training.photometry)
+        bands = magnitudes.bands
+        tiles = magnitudes.tiles(training.photometry)
         colours = bands.colours(len(bands))
         clusters, labels = Clusters.sweep(
             tiles,
@@ -227,9 +255,10 @@ class Published(TrainedEstimator[Settings, State]):
         low, high = np.percentile(to_planes(Inputs.scaled(sources)(sample), len(labels)), [10, 90], axis=1)
         inputs = Inputs.scaled(sources, low, np.maximum(high - low, 0.01))
 
-        tests, errors = examples_of(_scaled(inputs, magnitudes.tiles(data.held_out.photometry)), data.held_out), []
+        tests = examples_of(_scaled(inputs, magnitudes.tiles(data.held_out.photometry)), data.held_out)
+        errors = []
 
-        def overfitted(network: Any) -> bool:
+        def overfitted(network: kernels.Regressor) -> bool:
             """With many bands, the error in training can fall for ever."""
             errors.append(network.total_loss(tests))
             return data.pool.stopping.is_set() or min(errors) > 0.99 * min(errors[:-HELD_OUT_PATIENCE], default=np.inf)
@@ -247,12 +276,24 @@ class Published(TrainedEstimator[Settings, State]):
             done = overfitted if cluster < 0 else lambda _: data.pool.stopping.is_set()
             return back_propagate(network, scaled, spectra, settings.learning_rate, epochs, done)
 
-        trained, tasks = [], zip(range(-1, len(clusters)), data.rng.spawn(len(clusters) + 1), strict=True)
+        trained = []
+        tasks = zip(range(-1, len(clusters)), data.rng.spawn(len(clusters) + 1), strict=True)
         with progress("Training", len(clusters) + 1, "networks") as advance:
             for result in data.pool.stream(train, tasks, ahead=len(clusters) + 1):
                 trained.append(result)
                 advance(1)
         weights, scatter, epochs = zip(*trained, strict=True)
-        networks = (np.array(weights), np.array(scatter, np.float32), int((labels >= 0).sum()), epochs[0])
-        state = State(magnitudes, inputs, clusters, *networks, 1.0, 1.0, ErrorShape(), ErrorShape())
+        state = State(
+            magnitudes=magnitudes,
+            inputs=inputs,
+            clusters=clusters,
+            weights=np.array(weights),
+            scatter=np.array(scatter, np.float32),
+            members=int((labels >= 0).sum()),
+            epochs=epochs[0],
+            cluster_scale=1.0,
+            whole_scale=1.0,
+            matched=ErrorShape(),
+            unmatched=ErrorShape(),
+        )
         return state.calibrated(data.calibration) if settings.calibrate else state

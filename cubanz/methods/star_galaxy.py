@@ -14,7 +14,7 @@ from ..catalog.options import ColumnOptions
 from ..errors import CubanzError, listed, option
 from ..io.source import Chunk
 from ..kernels.loader import kernels
-from ..learning.classifier import Classifier, Examples
+from ..learning.classifier import Classifier, LabelledRows
 from ..learning.splitting import held_out_count, split
 from ..results import Flag, flag_bits
 from .contract import Estimator, FitArguments
@@ -90,7 +90,7 @@ class StarGalaxy(Estimator[Settings, StarGalaxyModel]):
         settings = self.settings
         rng = np.random.default_rng(self.seed)
         labelled = read_labelled(given.catalog, label, settings.galaxy, given.features, given.weights, given.options)
-        objects = Examples(labelled.planes, labelled.labels, labelled.weights)
+        objects = LabelledRows(labelled.planes, labelled.labels, labelled.weights)
         galaxies = int(objects.labels.sum())
         if min(galaxies, len(objects.labels) - galaxies) < FEWEST_OF_A_CLASS:
             raise CubanzError(

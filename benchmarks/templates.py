@@ -94,7 +94,7 @@ def speed() -> Iterator[list[str]]:
     yield ["the real BPZ", "22", f"{bpz_build:.2f}", f"{bpz_rate:,.0f}", ""]
     for preset in PAPER:
         seconds, model = timed(lambda p=preset: trained(p, test, learn=False), 2)
-        fit = model.learnt.parts["state"]
+        fit = model.fitted.state
         rows = large[: 30_000 if preset in ("hyperz-bc", "deep-field") else None]
         rate, compared = len(rows) / timed(lambda m=model, r=rows: m.predict(r, threads=1))[0], ""
         if preset.startswith("hyperz"):

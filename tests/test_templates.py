@@ -1,3 +1,5 @@
+import inspect
+import runpy
 from pathlib import Path
 
 import h5py
@@ -10,12 +12,16 @@ from sky import as_fluxes, assert_same, galaxies, renamed
 
 import cubanz
 from cubanz import CubanzError, Flag
+from cubanz.methods.registry import METHODS
+from cubanz.photometry import AB_ZERO_POINT, Photometry
 from cubanz.sed.curves import Curve
 from cubanz.sed.filters import load_filters
 from cubanz.sed.libraries import load_library
 from cubanz.sed.physics import calzetti, madau
 from cubanz.sed.priors import galaxy_kinds
-from cubanz.sed.synthetic import Telescope
+from cubanz.sed.synthetic import FilterGrid
+from cubanz.templatefit.build import build_model
+from cubanz.templatefit.settings import TemplateSettings
 
 SDSS = speclite.filters.load_filters("sdss2010-*")
 
@@ -45,8 +51,8 @@ def synthetic(library, rows, seed=0, error=0.02, tilt=0.0):
 @pytest.mark.parametrize("library", ["cww", "cwwsb4:6", "poggianti:3"])
 def test_synthetic_colours_agree_with_speclite(library):
     z, curves = np.array([0.0, 0.37, 1.1]), load_library(library)
-    telescope = Telescope(load_filters("sdss", "ugriz"), z, absorption=False)
-    ours = -2.5 * np.log10(telescope.models(telescope.binned(curves), age_limit=False))
+    grid = FilterGrid(load_filters("sdss", "ugriz"), z, absorption=False)
+    ours = -2.5 * np.log10(grid.models(grid.binned(curves), age_limit=False))
     theirs = np.array([[speclite_magnitudes(curve, shift) for curve in curves] for shift in z])
     np.testing.assert_allclose(np.diff(ours), np.diff(theirs), atol=0.004)
 
@@ -294,7 +300,7 @@ def test_filters_come_from_the_columns_only_where_those_tell():
     )
     archive = cubanz.create("bpz", learn=False).fit(renamed(table, "dered_{band}", "err_{band}")).info()
     assert archive["sdss_to_ab"] == "u -0.04, z +0.02" and archive["prior_magnitude"].startswith("i, held between 20.0")
-    with pytest.raises(CubanzError, match=r"do not say which.*--filters"):
+    with pytest.raises(CubanzError, match=r"do not say which.*filters="):
         cubanz.create("bpz").fit(table)
     with pytest.raises(CubanzError, match="SDSS photometry, but"):
         cubanz.create("bpz").fit(table, filters="sdss").predict(renamed(table, "MAG_AUTO_{band}", "MAGERR_AUTO_{band}"))
@@ -325,3 +331,30 @@ def test_few_spectra_do_not_point_to_deep_field(notes):
     with pytest.warns(cubanz.CubanzWarning, match="100 spectra are few"):
         cubanz.ANNz(iterations=3).fit(galaxies(100))
     assert "deep-field" not in notes.text
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_signature_shows_the_methods_own_defaults(method):
+    model = cubanz.create(method)
+    shown = {name: parameter.default for name, parameter in inspect.signature(type(model)).parameters.items()}
+    assert shown == vars(model.settings)
+
+
+@pytest.mark.parametrize(("page", "tables"), [("methods.md", 4), ("templates.md", 2)])
+def test_the_manuals_settings_tables_are_up_to_date(page, tables):
+    root = Path(__file__).parents[1]
+    tool = runpy.run_path(str(root / "tools" / "settings_tables.py"))
+    text = (root / "docs" / page).read_text(encoding="utf-8")
+    assert len(tool["MARKED"].findall(text)) == tables
+    assert tool["updated"](text) == text, "Run python tools/settings_tables.py."
+
+
+def test_a_model_is_built_from_photometry_and_filters_alone():
+    z = np.array([0.1, 0.3, 0.5])
+    elliptical = load_library("cww")[0]
+    magnitudes = np.array([speclite_magnitudes(elliptical, redshift) for redshift in z]).T
+    flux = np.ascontiguousarray(10 ** (0.4 * (AB_ZERO_POINT - 18 - magnitudes + magnitudes[2])), np.float32)
+    photometry = Photometry(bands=tuple("ugriz"), flux=flux, error=0.02 * flux, has_errors=True)
+    model = build_model(photometry, load_filters("sdss", "ugriz"), TemplateSettings()).model
+    _, found = model.run(photometry)
+    np.testing.assert_allclose(found["z_phot"], z, atol=0.005)

@@ -96,14 +96,21 @@ def parse_settings(
     return kind(seed=int(seed), **values)
 
 
-def constructor(kind: Callable[Parameters, Seeded]) -> Callable[Concatenate[Any, Parameters], None]:
-    """An `__init__` that passes its arguments to `self.configure`. Editors and `help` see the settings as its own."""
+def constructor(
+    kind: Callable[Parameters, Seeded], preset: Mapping[str, Any] | None = None
+) -> Callable[Concatenate[Any, Parameters], None]:
+    """An `__init__` that passes its arguments to `self.configure`. Editors and `help` see the settings as its own.
+
+    `preset` has the defaults that differ from those of `kind`.
+    """
 
     def __init__(self: Any, /, seed: int = 0, **settings: Any) -> None:
         self.configure(seed, settings)
 
     own = [
-        parameter.replace(annotation=type(parameter.default))
+        parameter.replace(
+            annotation=type(parameter.default), default=(preset or {}).get(parameter.name, parameter.default)
+        )
         for parameter in inspect.signature(kind).parameters.values()
     ]
     first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)

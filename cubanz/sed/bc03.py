@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import CubanzError
+from ..errors import CubanzError, setting
 from ..io.files import reading
 from .curves import Curve
 
@@ -32,7 +32,7 @@ def star_formation_histories() -> list[Curve]:
     if (path := grid_path()) is None:
         raise CubanzError(
             "Bruzual & Charlot's spectra are not bundled. Install their grid with pip install 'cubanz[bc03]', or give "
-            "your own with --set templates=PATH."
+            f"your own with {setting('templates', 'PATH')}."
         )
     with reading(path.name), fits.open(path) as hdus:
         bursts, ages, wavelength = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._util.names import name_list
 from ..bands import match_bands
-from ..errors import CubanzError, listed, suggestion
+from ..errors import CubanzError, listed, option, suggestion
 from ..photometry import Origin
 from .curves import Curve
 
@@ -29,12 +29,13 @@ def implied_filters(origin: Origin) -> str:
         raise CubanzError(
             f"Template fits need the filter curves of {listed(origin.bands)}, and the columns "
             "do not say which they are. "
-            f"Give --filters: one or more of {listed(SETS)} or speclite's other sets, or a folder of curves."
+            f"Give {option('filters')}: one or more of {listed(SETS)} or speclite's other sets, or a folder of curves."
         )
     return implied
 
 
 def survey_of(filters: str) -> str:
+    """The survey whose photometry this set of filters implies, or an empty string."""
     return SETS.get(filters.lower(), ("", ""))[1]
 
 
@@ -49,7 +50,8 @@ def _offered(name: str) -> dict[str, Path]:
     if group not in groups:
         known = sorted(groups | set(SETS))
         raise CubanzError(
-            f"--filters {name} is no folder and no set.{suggestion(name.lower(), known)} The sets: {listed(known)}."
+            f"{option('filters')} names {name}, which is no folder and no set.{suggestion(name.lower(), known)} "
+            f"The sets: {listed(known)}."
         )
     return {path.stem.partition("-")[2]: path for path in curves if path.stem.lower().startswith(group + "-")}
 
@@ -64,8 +66,8 @@ def load_filters(filters: str, bands: Sequence[str], cut: float = 0) -> list[Cur
         paths = {band: curves[found] for band, found in match_bands(bands, list(curves)).items()} | paths
     if absent := [band for band in bands if band not in paths]:
         raise CubanzError(
-            f"--filters {filters} has no curve for the band {listed(absent)}; it has {listed(offered)}. Add a set or a "
-            "folder that has, with a comma between, or leave the band out with --bands."
+            f"{filters} has no curve for the band {listed(absent)}; it has {listed(offered)}. Add a set or "
+            f"a folder to {option('filters')}, with a comma between, or leave the band out with {option('bands')}."
         )
     return [_trimmed(band, Curve.read(paths[band]), cut) for band in bands]
 
@@ -83,6 +85,11 @@ def _trimmed(band: str, curve: Curve, cut: float) -> Curve:
     return Curve(
         band, np.r_[wavelength[0] - 10, wavelength, wavelength[-1] + 10], np.r_[0, curve.value[first : last + 1], 0]
     )
+
+
+def mean_wavelengths(filters: Sequence[Curve]) -> np.ndarray:
+    """Each filter's wavelength in Å, averaged over its response."""
+    return np.array([mean_wavelength(curve) for curve in filters])
 
 
 def mean_wavelength(curve: Curve) -> float:

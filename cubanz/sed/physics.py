@@ -1,4 +1,4 @@
-"""What happens to light on its way."""
+"""Intergalactic absorption, dust, cosmology and the error of templates."""
 
 from typing import Any
 

@@ -99,7 +99,8 @@ def _smoothed(counts: np.ndarray, z: np.ndarray, width: float) -> np.ndarray:
 
 def self_consistent(z: np.ndarray, likelihoods: np.ndarray, allowed: np.ndarray, rounds: int = 4) -> Prior:
     """Each round's prior is the mean of the last round's posteriors, smoothed. likelihoods[galaxy, z, template]."""
-    flat, prior = likelihoods.reshape(len(likelihoods), -1), allowed.astype(float)
+    flat = likelihoods.reshape(len(likelihoods), -1)
+    prior = allowed.astype(float)
     for _ in range(rounds):
         masses = (prior * np.gradient(z)[:, None]).ravel().astype(np.float32)
         counts = masses * (1 / (flat @ masses + 1e-30) @ flat)
@@ -117,7 +118,8 @@ def learnt(
     """
     from scipy.ndimage import gaussian_filter1d
 
-    step, (brightest, faintest) = 0.25, np.percentile(magnitudes, [0.2, 99.8])
+    step = 0.25  # in magnitude
+    brightest, faintest = np.percentile(magnitudes, [0.2, 99.8])
     _require_size(count := int((faintest - brightest) / step) + 2, *allowed.shape)
     counts = np.zeros((count, *allowed.shape))
     np.add.at(counts, (np.clip(np.rint((magnitudes - brightest) / step), 0, count - 1).astype(int), nodes), shares)

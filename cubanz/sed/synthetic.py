@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, option, setting
 from .curves import Curve
 from .physics import LYMAN_LINES, age_of_universe, calzetti, madau
 
@@ -26,7 +26,8 @@ class Templates:
     def interpolated(self, count: int, in_log: bool) -> Self:
         """With `count` more between each pair of neighbours."""
         low, share = between(len(self.names), count)
-        high, share = np.minimum(low + 1, len(self.names) - 1), share[:, None]
+        high = np.minimum(low + 1, len(self.names) - 1)
+        share = share[:, None]
         a, b = self.energy[low], self.energy[high]
         names = [self.names[k] + (f"+{s:.2f}" if s else "") for k, s in zip(low, share[:, 0], strict=True)]
         ages = np.where(share[:, 0] > 0, np.maximum(self.ages[low], self.ages[high]), self.ages[low])
@@ -57,11 +58,12 @@ def highest_covered(filters: Sequence[Curve], library: Sequence[Curve]) -> float
     return min(_covered_range(band)[0] for band in filters) / start - 1 if start > max(LYMAN_LINES) else np.inf
 
 
-class Telescope:
+class FilterGrid:
     """Some filters, and the redshifts at which spectra are to be seen through them."""
 
     def __init__(self, filters: Sequence[Curve], z: np.ndarray, absorption: bool) -> None:
-        self.filters, self.z = filters, z
+        self.filters = filters
+        self.z = z
         bluest = min(curve.wavelength[0] for curve in filters) / (1 + z[-1])
         reddest = max(curve.wavelength[-1] for curve in filters) / (1 + z[0])
         self.edges = np.exp(np.arange(np.log(bluest) - STEP, np.log(reddest) + 2 * STEP, STEP))
@@ -98,14 +100,14 @@ class Telescope:
             late = [c for c in library if c.wavelength[0] > max(blue / (1 + self.z[-1]), max(LYMAN_LINES))]
             if short or late:
                 remedy = (
-                    f"z_min={red / min(c.wavelength[-1] for c in short) - 0.995:.2f}"
+                    setting("z_min", round(float(red / min(c.wavelength[-1] for c in short)) - 0.995, 2))
                     if short
-                    else f"z_max={highest_covered([band], late) - 0.005:.2f}"
+                    else setting("z_max", round(float(highest_covered([band], late)) - 0.005, 2))
                 )
                 raise CubanzError(
                     f"The templates {listed((c.name for c in short or late), 5)} do not cover the "
-                    f"band {band.name} at every "
-                    f"redshift of the grid. Leave the band out with --bands, choose other templates, or --set {remedy}."
+                    f"band {band.name} at every redshift of the grid. Leave the band out with {option('bands')}, "
+                    f"choose other templates, or use {remedy}."
                 )
 
     def fluxes(self, energy: np.ndarray) -> np.ndarray:
@@ -120,7 +122,7 @@ class Telescope:
 
 
 def normalised(fluxes: np.ndarray) -> np.ndarray:
-    """As the kernel takes them."""
+    """Fluxes of shape (redshifts, templates, bands) in float32, each model scaled so that its brightest band is 1."""
     peak = fluxes.max(axis=2, keepdims=True)
     scaled = fluxes / np.where(peak > 0, peak, 1)
     return np.where(scaled > FAINTEST, scaled, 0).astype(np.float32)

@@ -15,9 +15,10 @@ from ..photometry import AB_ZERO_POINT, Photometry
 from ..results import Flag, flag_bits, probability_near
 from ..sed.priors import Prior
 
-NODE_LIMIT = 4000
+NODE_LIMIT = 4000  # redshifts in a grid; smoothing p(z) takes memory as their square
 LEAST_ERROR = 0.005  # of the flux: float32 cannot resolve a χ² with less
 POOR_FIT_SIGMAS = 3.09  # a chance of 0.001
+COMMON_COLUMNS = ("chi2", "template")  # those of EXTRA_COLUMNS that every template model gives
 EXTRA_COLUMNS = {
     "chi2": "Chi-square of the best template at z_phot, not reduced",
     "template": "That template, or the leading one of a combination",
@@ -62,8 +63,13 @@ def reference_magnitudes(photometry: Photometry, band: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Fit:
-    """kernels/templates.pxi describes `models`, `model_error` and the switches."""
+class TemplateModel:
+    """The templates' fluxes at each redshift, with the errors and prior by which galaxies are fitted to them.
+
+    `models` has shape (redshifts, templates, bands), and `model_error`, a share of the flux, (redshifts, bands).
+    `posterior` puts z_phot at the peak of p(z), not the least χ². `widening` calibrates the width of p(z).
+    `smoothing`, `combine` and `refine` are the settings of those names.
+    """
 
     z: np.ndarray
     names: tuple[str, ...]
@@ -113,23 +119,36 @@ class Fit:
 
     @cached_property
     def _fitter(self) -> Any:
-        blur, reach = (
+        blur, half_width = (
             band_matrix(np.exp(-(((self.z[:, None] - self.z) / self.smoothing) ** 2))) if self.smoothing else (None, 0)
         )
         priors = self.prior.table if self.prior else None
-        switches = {"combine": self.combine, "posterior": self.posterior, "refine": self.refine}
-        return kernels.Fitter(self.z, self.models, priors, self.model_error, blur, reach, **switches)
+        return kernels.Fitter(
+            self.z,
+            self.models,
+            priors,
+            self.model_error,
+            blur,
+            half_width,
+            combine=self.combine,
+            posterior=self.posterior,
+            refine=self.refine,
+        )
 
     def run(self, photometry: Photometry) -> tuple[Grids, Chunk]:
-        """p(z) before calibration, and the kernel's planes."""
-        flux, sigma, rows = photometry.flux, self.noise.sigma(photometry), len(photometry)
+        """Each galaxy's p(z) before calibration, and its values of kernels.FIT_PLANES, such as z_phot and chi2."""
+        flux = photometry.flux
+        sigma = self.noise.sigma(photometry)
+        rows = len(photometry)
         if self.prior is None or len(self.prior.table) == 1:
             tiles, planes = self._fitter.fit(flux, sigma, np.zeros(-(-rows // BLOCK), np.int32))
         else:
             # A block shares one prior, so galaxies go in order of magnitude, each bin padded to whole blocks.
             bins = self.prior.bins(reference_magnitudes(photometry, self.prior.band))
-            counts, order = np.bincount(bins), np.argsort(bins, kind="stable")
-            blocks, places = -(-counts // BLOCK), np.empty(rows, np.int64)
+            counts = np.bincount(bins)
+            order = np.argsort(bins, kind="stable")
+            blocks = -(-counts // BLOCK)
+            places = np.empty(rows, np.int64)
             places[order] = np.arange(rows) + np.repeat(
                 BLOCK * (blocks.cumsum() - blocks) - (counts.cumsum() - counts), counts
             )
@@ -137,7 +156,8 @@ class Fit:
             sources[places] = np.arange(rows)
             block_bins = np.repeat(np.arange(len(counts), dtype=np.int32), blocks)
             tiles, planes = self._fitter.fit(flux.take(sources, 1), sigma.take(sources, 1), block_bins)
-            tiles, planes = kernels.take_lanes(tiles, places), planes.take(places, 1)
+            tiles = kernels.take_lanes(tiles, places)
+            planes = planes.take(places, 1)
         return Grids(self.z, tiles, rows), dict(zip(kernels.FIT_PLANES, planes, strict=True))
 
     @cached_property
@@ -154,6 +174,7 @@ class Fit:
         )
 
     def estimate(self, photometry: Photometry, tiles: object) -> tuple[Grids, Chunk]:
+        """Each galaxy's calibrated p(z), and its z_phot, `columns` and flags."""
         pdfs, found = self.run(photometry)
         pdfs = pdfs if self.widening == 1 else pdfs.widened(self.widening)
         found["template"] = self._names.take(found["template"].astype(np.intp))

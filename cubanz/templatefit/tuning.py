@@ -2,24 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from .._util.messages import log, progress, warn
 from .._util.threads import Pool, slices
+from ..io.source import Chunk
 from ..learning.calibration import widening
+from ..learning.data import TrainingData
 from ..pdfs.grids import Grids
 from ..photometry import MAG_PER_LOG, Photometry, Spectra
 from ..sed import priors
-from ..sed.synthetic import Telescope, Templates, normalised
-from .model import Fit, reference_magnitudes
+from ..sed.synthetic import FilterGrid, Templates, normalised
+from .model import TemplateModel, reference_magnitudes
+from .settings import TemplateSettings
 
 MOST_VALUES = 30_000_000  # galaxies × templates × bands, held at once
-WORST_MISS = 0.3  # in (z_phot - z) / (1 + z); a worse one counts no more
-LEAST_GAIN = 0.02
+RESIDUAL_LIMIT = 0.3  # in (z_phot - z) / (1 + z); a worse one counts no more
+LEAST_GAIN = 0.02  # of the mean residual: a smaller gain is not worth changing the preset's model
 REPAIR_STEP = 0.025  # in ln(wavelength)
-REPAIR_STRENGTHS = (0.003, 0.03, 0.3)
+REPAIR_STRENGTHS = (0.003, 0.03, 0.3)  # of the penalty, relative to the data's weight; held-out spectra choose one
 
 
 def scaled_fits(flux: np.ndarray, weight: np.ndarray, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -30,15 +32,15 @@ def scaled_fits(flux: np.ndarray, weight: np.ndarray, models: np.ndarray) -> tup
     return amplitude, np.exp((gain - gain.max(axis=-1, keepdims=True)) / 2)
 
 
-def weighted(fit: Fit, photometry: Photometry) -> tuple[np.ndarray, np.ndarray]:
+def weighted(fit: TemplateModel, photometry: Photometry) -> tuple[np.ndarray, np.ndarray]:
     """Fluxes and inverse variances, a row for each galaxy, with zeros where a band is unobserved."""
     return np.nan_to_num(photometry.flux.T.astype(float)), np.nan_to_num(
         fit.noise.sigma(photometry).T.astype(float) ** -2
     )
 
 
-def consistent_prior(fit: Fit, photometry: Photometry) -> priors.Prior:
-    """Iterated on as many of these galaxies as fit in memory."""
+def consistent_prior(fit: TemplateModel, photometry: Photometry) -> priors.Prior:
+    """A self-consistent prior, iterated on as many of these galaxies as fit in memory."""
     photometry = photometry.take(slice(max(MOST_VALUES // 4 // fit.allowed.size, 100)))
     if fit.combine:
         likelihoods = replace(fit, prior=None).run(photometry)[0].densities
@@ -50,20 +52,21 @@ def consistent_prior(fit: Fit, photometry: Photometry) -> priors.Prior:
 
 
 @dataclass(frozen=True)
-class AtTruth:
-    """Fits at the spectroscopic redshifts. A galaxy that no template suits has less `trust`."""
+class FixedRedshiftFits:
+    """Fits at the spectroscopic redshifts. A galaxy that no template suits has less `robust_weight`."""
 
     nodes: np.ndarray
     flux: np.ndarray
     weight: np.ndarray
     model: np.ndarray
     shares: np.ndarray  # of each template
-    trust: np.ndarray
+    robust_weight: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fit, spectra: Spectra) -> "AtTruth":
+    def of(cls, fit: TemplateModel, spectra: Spectra) -> "FixedRedshiftFits":
         nodes = np.searchsorted((fit.z[1:] + fit.z[:-1]) / 2, spectra.z)
-        (flux, weight), models = weighted(fit, spectra.photometry), fit.models[nodes].astype(float)
+        flux, weight = weighted(fit, spectra.photometry)
+        models = fit.models[nodes].astype(float)
         if fit.combine:
             from scipy.optimize import nnls
 
@@ -73,19 +76,59 @@ class AtTruth:
                 nnls(m.T * r[:, None] / s, f * r, maxiter=1000)[0] / s
                 for m, f, r, s in zip(models, flux, root, scale, strict=True)
             ]
-            model, shares = np.einsum("nt,ntb->nb", mixes, models), np.ones((len(flux), 1))
+            model = np.einsum("nt,ntb->nb", mixes, models)
+            shares = np.ones((len(flux), 1))
         else:
             amplitude, likelihood = scaled_fits(flux, weight, models)
             best = np.arange(len(flux)), likelihood.argmax(axis=1)
-            model, shares = amplitude[best][:, None] * models[best], likelihood / likelihood.sum(axis=1, keepdims=True)
+            model = amplitude[best][:, None] * models[best]
+            shares = likelihood / likelihood.sum(axis=1, keepdims=True)
         chi2 = (weight * (flux - model) ** 2).sum(axis=1)
         return cls(nodes, flux, weight, model, shares, spectra.weights / (1 + chi2 / (3 * np.median(chi2) + 1)))
 
 
+@dataclass(frozen=True)
+class UntunedModel:
+    """A model that has seen no spectra, with what tuning needs: its filters, its templates and its prior's band."""
+
+    model: TemplateModel
+    grid: FilterGrid
+    templates: Templates
+    prior_band: int
+
+
+def tune_model(untuned: UntunedModel, settings: TemplateSettings, data: TrainingData) -> TemplateModel:
+    """The model after each step that the settings ask for and the held-out spectra favour, with p(z) calibrated."""
+    tuner = _Tuner(
+        fit=untuned.model,
+        grid=untuned.grid,
+        templates=untuned.templates,
+        training=data.training,
+        held_out=data.held_out,
+        pool=data.pool,
+    )
+    # These are generators, so each step starts from the model that the one before it left.
+    steps = {
+        "band_scatter": None if tuner.training.photometry.has_errors else tuner.scatter(),
+        "zero_points": tuner.zero_points() if settings.zero_points else None,
+        "template_repair": tuner.repair(settings) if settings.repair else None,
+        "redshift_prior": tuner.prior(untuned.prior_band) if settings.learn_prior else None,
+    }
+    with progress("Learning", len(steps), "steps") as advance:
+        for step, candidates in steps.items():
+            if candidates:
+                tuner.consider(step, candidates)
+            advance(1)
+    tuner.calibrate(data.calibration)
+    return tuner.fit
+
+
 @dataclass
-class Tutor:
-    fit: Fit
-    telescope: Telescope
+class _Tuner:
+    """Holds the best model so far. Each step yields candidates, and `consider` scores them on held-out spectra."""
+
+    fit: TemplateModel
+    grid: FilterGrid
     templates: Templates
     training: Spectra
     held_out: Spectra
@@ -101,48 +144,59 @@ class Tutor:
         self.training = self.training.take(
             inside[: min(MOST_VALUES // 2 // self.fit.models[0].size, 5000 if self.fit.combine else 20_000)]
         )
-        self._misses = self._judge(self.fit)
+        self._residuals = self._residuals_of(self.fit)
 
-    def _runs(self, fit: Fit) -> list[Any]:
+    def _runs(self, fit: TemplateModel) -> list[tuple[Grids, Chunk]]:
         return self.pool.map(
             lambda rows: fit.run(self.held_out.photometry.take(rows)), slices(len(self.held_out), 1024)
         )
 
-    def _judge(self, fit: Fit) -> np.ndarray:
-        z_phot, z = np.concatenate([planes["z_phot"] for _, planes in self._runs(fit)]), self.held_out.z
-        return self.held_out.weights * np.minimum(np.abs(z_phot - z) / (1 + z), WORST_MISS)
+    def _residuals_of(self, fit: TemplateModel) -> np.ndarray:
+        """Each held-out galaxy's weighted |Δz| / (1 + z), up to RESIDUAL_LIMIT."""
+        z_phot = np.concatenate([planes["z_phot"] for _, planes in self._runs(fit)])
+        z = self.held_out.z
+        return self.held_out.weights * np.minimum(np.abs(z_phot - z) / (1 + z), RESIDUAL_LIMIT)
 
-    def consider(self, step: str, candidates: Iterable[Fit]) -> None:
+    def consider(self, step: str, candidates: Iterable[TemplateModel]) -> None:
         """Keeps the best candidate if it gains more than its own noise."""
         verdict = "not kept: too few spectra lie on the grid"
         if len(self.training) >= 10:
-            misses, best = min(((self._judge(fit), fit) for fit in candidates), key=lambda pair: pair[0].mean())
-            gains = self._misses - misses
-            kept = gains.mean() > max(gains.std() / np.sqrt(len(gains)), LEAST_GAIN * misses.mean())
-            verdict = f"{'kept' if kept else 'not kept'}: mean miss {self._misses.mean():.4f} → {misses.mean():.4f}"
-            self.fit, self._misses = (best, misses) if kept else (self.fit, self._misses)
+            residuals, best = min(
+                ((self._residuals_of(fit), fit) for fit in candidates), key=lambda pair: pair[0].mean()
+            )
+            gains = self._residuals - residuals
+            kept = gains.mean() > max(gains.std() / np.sqrt(len(gains)), LEAST_GAIN * residuals.mean())
+            verdict = (
+                f"{'kept' if kept else 'not kept'}: mean miss {self._residuals.mean():.4f} → {residuals.mean():.4f}"
+            )
+            if kept:
+                self.fit = best
+                self._residuals = residuals
         self._record(step, verdict)
 
     def _record(self, step: str, verdict: str) -> None:
         log.info("Learning %s: %s.", step.replace("_", " "), verdict)
         self.fit = replace(self.fit, facts=self.fit.facts | {step: verdict})
 
-    def scatter(self) -> Iterator[Fit]:
+    def scatter(self) -> Iterator[TemplateModel]:
         """Each band's extra error, as the share of the flux and the constant that best explain its residuals."""
-        fit, stated = self.fit, np.nan_to_num(self.training.photometry.error.T.astype(float)) ** 2
-        shares, constants = np.geomspace(0.02, 0.7, 12)[:, None, None], np.r_[0, np.geomspace(0.01, 2, 11)][:, None]
+        fit = self.fit
+        stated = np.nan_to_num(self.training.photometry.error.T.astype(float)) ** 2
+        shares = np.geomspace(0.02, 0.7, 12)[:, None, None]
+        constants = np.r_[0, np.geomspace(0.01, 2, 11)][:, None]
         for _ in range(3):
-            at, found = AtTruth.of(fit, self.training.take(slice(3000))), []
+            fixed = FixedRedshiftFits.of(fit, self.training.take(slice(3000)))
+            found = []
             # The fit absorbs a part of each residual: most in the bands that weigh most.
-            pull = at.weight * at.model**2
-            residual = (at.flux - at.model) ** 2 / np.maximum(
+            pull = fixed.weight * fixed.model**2
+            residual = (fixed.flux - fixed.model) ** 2 / np.maximum(
                 1 - pull / (pull.sum(axis=1, keepdims=True) + 1e-300), 0.3
             )
-            for band, seen in enumerate(at.weight.T > 0):
-                typical = np.median(np.abs(at.flux[seen, band])) if seen.any() else 0
+            for band, seen in enumerate(fixed.weight.T > 0):
+                typical = np.median(np.abs(fixed.flux[seen, band])) if seen.any() else 0
                 variance = (
                     stated[: len(seen)][seen, band]
-                    + (shares * at.model[seen, band]) ** 2
+                    + (shares * fixed.model[seen, band]) ** 2
                     + (constants * typical) ** 2
                     + 1e-30
                 )
@@ -155,24 +209,27 @@ class Tutor:
             fit = replace(fit, noise=replace(fit.noise, share=share, constant=constant))
         yield fit
 
-    def zero_points(self) -> Iterator[Fit]:
-        fit, total = self.fit, np.ones(self.fit.models.shape[2])
+    def zero_points(self) -> Iterator[TemplateModel]:
+        """The model with each band scaled by the weighted ratio of observed to fitted flux."""
+        fit = self.fit
+        total = np.ones(self.fit.models.shape[2])
         for _ in range(4):
-            at = AtTruth.of(fit, self.training)
-            weight = at.weight * at.trust[:, None] * at.model
-            ratio = np.clip(((weight * at.flux).sum(axis=0) + 1) / ((weight * at.model).sum(axis=0) + 1), 0.5, 2)
+            fixed = FixedRedshiftFits.of(fit, self.training)
+            weight = fixed.weight * fixed.robust_weight[:, None] * fixed.model
+            ratio = np.clip(((weight * fixed.flux).sum(axis=0) + 1) / ((weight * fixed.model).sum(axis=0) + 1), 0.5, 2)
             total *= ratio
             offsets = ", ".join(f"{offset:+.3f}" for offset in MAG_PER_LOG * np.log(total / np.median(total)))
             fit = replace(fit, models=normalised(fit.models * ratio), facts=fit.facts | {"zero_point_offsets": offsets})
         yield fit
 
-    def repair(self, settings: Any) -> Iterator[Fit]:
+    def repair(self, settings: TemplateSettings) -> Iterator[TemplateModel]:
         """Multiplies each template by a smooth function of rest wavelength, with one function for each redshift bin."""
-        rest = np.log(self.telescope.rest)
+        rest = np.log(self.grid.rest)
         knots = np.linspace(rest[0], rest[-1], int((rest[-1] - rest[0]) / REPAIR_STEP) + 2)
         hats = np.maximum(1 - np.abs(rest - knots[:, None]) / (knots[1] - knots[0]), 0)
         roughness = np.diff(np.eye(len(knots)), axis=0)
-        ridge, rough = np.eye(len(knots)), roughness.T @ roughness
+        ridge = np.eye(len(knots))
+        rough = roughness.T @ roughness
         bins = np.minimum(
             ((self.fit.z - self.fit.z[0]) / np.ptp(self.fit.z) * settings.repair_bins).astype(int),
             settings.repair_bins - 1,
@@ -180,17 +237,15 @@ class Tutor:
         fits = dict.fromkeys(REPAIR_STRENGTHS, self.fit)
         changes = np.zeros((len(fits), len(self.fit.names), settings.repair_bins, len(knots)))
         for _ in range(settings.repair):
-            truths, models = (
-                [AtTruth.of(fit, self.training) for fit in fits.values()],
-                [self.fit.models.astype(float) for _ in fits],
-            )
+            fixed_fits = [FixedRedshiftFits.of(fit, self.training) for fit in fits.values()]
+            models = [self.fit.models.astype(float) for _ in fits]
             for t, energy in enumerate(self.templates.energy):
-                response = self.telescope.fluxes(hats * energy)
+                response = self.grid.fluxes(hats * energy)
                 response /= response.sum(axis=1, keepdims=True) + 1e-300
-                for strength, at, change, model in zip(fits, truths, changes[:, t], models, strict=True):
+                for strength, fixed, change, model in zip(fits, fixed_fits, changes[:, t], models, strict=True):
                     for b in range(settings.repair_bins):
                         matrix, pull = _normal_equations(
-                            at, (at.shares.argmax(axis=1) == t) & (bins[at.nodes] == b), response
+                            fixed, (fixed.shares.argmax(axis=1) == t) & (bins[fixed.nodes] == b), response
                         )
                         penalty = ridge / settings.pliantness**2 + rough / settings.rho**2
                         penalty += strength * matrix.diagonal().max() * (0.1 * ridge + 3 * rough)
@@ -202,17 +257,18 @@ class Tutor:
             }
         for fit in fits.values():
             names = tuple(f"{name} repaired" for name in fit.names)
-            yield _together(self.fit, fit, names) if settings.keep_originals else replace(fit, names=names)
+            yield _with_originals(self.fit, fit, names) if settings.keep_originals else replace(fit, names=names)
 
-    def prior(self, band: int) -> Iterator[Fit]:
-        fit, at = self.fit, AtTruth.of(self.fit, self.training)
-        magnitudes, shares = (
-            reference_magnitudes(self.training.photometry, band),
-            at.shares * self.training.weights[:, None],
-        )
-        yield replace(fit, prior=priors.learnt(fit.z.astype(float), at.nodes, shares, magnitudes, fit.allowed, band))
+    def prior(self, band: int) -> Iterator[TemplateModel]:
+        """The model with a prior counted from the spectra, in bins of this band's magnitude."""
+        fit = self.fit
+        fixed = FixedRedshiftFits.of(fit, self.training)
+        magnitudes = reference_magnitudes(self.training.photometry, band)
+        shares = fixed.shares * self.training.weights[:, None]
+        yield replace(fit, prior=priors.learnt(fit.z.astype(float), fixed.nodes, shares, magnitudes, fit.allowed, band))
 
     def calibrate(self, truth: Spectra) -> None:
+        """Scales the width of p(z), if the 68% interval then holds nearer 68% of the held-out galaxies in `truth`."""
         pdfs = Grids.join([pdfs for pdfs, _ in self._runs(self.fit)])
         factor = widening(pdfs, truth)
         before, after = (
@@ -222,34 +278,21 @@ class Tutor:
         self.fit = replace(self.fit, widening=factor if kept else 1.0)
         self._record("intervals", f"{'kept' if kept else 'not kept'}: coverage68 {before:.3f} → {after:.3f}")
 
-    def teach(self, settings: Any, band: int, calibration: Spectra) -> Fit:
-        steps = {
-            "band_scatter": self.scatter() if not self.training.photometry.has_errors else None,
-            "zero_points": self.zero_points() if settings.zero_points else None,
-            "template_repair": self.repair(settings) if settings.repair else None,
-            "redshift_prior": self.prior(band) if settings.learn_prior else None,
-        }
-        with progress("Learning", len(steps), "steps") as advance:
-            for step, candidates in steps.items():
-                if candidates:
-                    self.consider(step, candidates)
-                advance(1)
-        self.calibrate(calibration)
-        return self.fit
 
-
-def _normal_equations(at: AtTruth, rows: np.ndarray, response: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _normal_equations(
+    fixed: FixedRedshiftFits, rows: np.ndarray, response: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For a change to the log of one template. What a new amplitude would absorb is taken out."""
-    root = np.sqrt(at.weight[rows] * at.trust[rows, None])
-    model = root * at.model[rows]
-    slopes = response[at.nodes[rows]] * model[:, None]
+    root = np.sqrt(fixed.weight[rows] * fixed.robust_weight[rows, None])
+    model = root * fixed.model[rows]
+    slopes = response[fixed.nodes[rows]] * model[:, None]
     unit = model / (np.linalg.norm(model, axis=1, keepdims=True) + 1e-300)
     slopes -= np.einsum("nkb,nb->nk", slopes, unit)[..., None] * unit[:, None]
     design = slopes.swapaxes(1, 2).reshape(-1, response.shape[1])
-    return design.T @ design, design.T @ (root * at.flux[rows] - model).ravel()
+    return design.T @ design, design.T @ (root * fixed.flux[rows] - model).ravel()
 
 
-def _together(original: Fit, repaired: Fit, names: tuple[str, ...]) -> Fit:
+def _with_originals(original: TemplateModel, repaired: TemplateModel, names: tuple[str, ...]) -> TemplateModel:
     prior = original.prior and replace(original.prior, table=np.tile(original.prior.table, 2))
     return replace(
         original, names=original.names + names, models=np.hstack([original.models, repaired.models]), prior=prior

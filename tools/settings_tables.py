@@ -29,7 +29,8 @@ def written(value: Any) -> str:
 def settings_rows(defaults: Seeded) -> list[tuple[str, ...]]:
     """The header, and a row for each setting."""
     rows: list[tuple[str, ...]] = [("setting", "default", "meaning")]
-    for name, about in described(type(defaults)).items():
+    kind: type = type(defaults)
+    for name, about in described(kind).items():
         default = written(getattr(defaults, name))
         choices = ", ".join(f"`{choice}`" for choice in about.choices)
         meaning = f"{about.meaning}. One of {choices}" if choices else about.meaning

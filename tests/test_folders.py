@@ -39,7 +39,7 @@ def test_a_folder_gives_a_folder(run, survey, model):
 def test_a_second_run_does_only_what_is_missing_or_out_of_date(survey, model):
     def redone(trained=model, **options):
         run = cubanz.predict_files(trained, "in", "in/out", **options)
-        assert (run.files, run.tally.rows) == (5, 510)
+        assert (run.files, run.counts.rows) == (5, 510)
         return run.files - run.skipped
 
     assert [redone(), redone()] == [5, 0]
@@ -157,11 +157,11 @@ def test_a_new_table_never_stands_beside_an_old_pdf(run, fields, pdf):
     assert not old.exists()
 
 
-def test_a_receipt_without_paths_still_counts(run, fields):
+def test_a_record_without_paths_still_counts(run, fields):
     run("predict", "m.cubanz", "south", "-o", "out", "--pdf", "p.hdf5")
-    receipt = Path("out/.t.fits.done")
-    saved = json.loads(receipt.read_text())
-    receipt.write_text(
+    record = Path("out/.t.fits.done")
+    saved = json.loads(record.read_text())
+    record.write_text(
         json.dumps({key: saved[key] for key in ("recipe", "tally", ".fits t.fits", ".hdf5 t.fits.p.hdf5")})
     )
     assert "1 already done" in run("predict", "m.cubanz", "south", "-o", "out", "--pdf", "p.hdf5").stderr
@@ -179,7 +179,7 @@ def test_a_run_stopped_at_any_rename_is_taken_up_again(fields, model, monkeypatc
         patch.setattr(Path, "replace", lambda *paths: sys.exit() if next(count) == renames else replace(*paths))
         cubanz.predict_files(model, "south", "out", pdf="p.hdf5", threads=1)
     assert not Path("out/t.fits").exists() or len(Table.read("out/t.fits")) == 20
-    assert cubanz.predict_files(model, "south", "out", pdf="p.hdf5").tally.rows == 20
+    assert cubanz.predict_files(model, "south", "out", pdf="p.hdf5").counts.rows == 20
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")

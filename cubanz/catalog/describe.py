@@ -4,38 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from .._util.messages import progress
-from ..io.rows import Rows
-from ..io.source import chunk_rows
 from ..io.values import as_floats
+from ..photometry import Photometry
 from .conventions import IDS, POSITIONS, first_present, has_redshift
 from .layout import find_redshift
 from .opening import open_catalog
 from .options import ColumnOptions
 from .reader import VALUE_KINDS, PhotometryReader
+from .stream import CatalogStream, Piece
 
 
-def describe_catalog(catalog: Any, **columns: Any) -> dict[str, Any]:
+def describe_catalog(catalog: object, **columns: Any) -> dict[str, Any]:
     """The columns that would be taken, and how many special values they hold."""
     options = ColumnOptions.of(columns)
     source = open_catalog(catalog, options)
     reader = PhotometryReader(source, options)
-    layout, redshift = reader.layout, find_redshift(source, reader.layout)
-    rows = Rows(source, [*reader.columns, *filter(None, [redshift])], reader.exact, options.where)
-    counts, spectra = np.zeros((len(reader.bands), len(VALUE_KINDS)), int), 0
-    with progress("Reading", source.rows) as advance:
-        for piece in rows:
-            counts += reader.convert(piece)[1]
-            spectra += int(has_redshift(as_floats(piece[redshift], redshift, np.float64)).sum()) if redshift else 0
-            advance(chunk_rows(piece))
-    empty = [band for band, met in zip(reader.bands, counts, strict=True) if 0 < rows.selected == met[:-1].sum()]
+    layout = reader.layout
+    redshift = find_redshift(source, layout)
+    stream = CatalogStream(reader, options.where, columns=[redshift] if redshift else [])
+
+    def count_spectra(piece: Piece[Photometry]) -> int:
+        return int(has_redshift(as_floats(piece.columns[redshift], redshift, np.float64)).sum()) if redshift else 0
+
+    spectra = sum(stream.map(count_spectra, "Reading", threads=1, notes=False))
+    rows = stream.rows.selected
+    counts = stream.special_values
+    unobserved = np.delete(counts, VALUE_KINDS.index("undetected"), axis=1).sum(axis=1)
+    empty = [band for band, count in zip(reader.bands, unobserved, strict=True) if 0 < rows == count]
     bands = {band: found for band, found in layout.columns.items() if band not in empty}
 
     def element(name: str | None, index: int | None) -> str | None:
         return name if name is None or index is None else f"{name}[{index}]"
 
     return {
-        "rows": rows.selected,
+        "rows": rows,
         "survey": layout.survey or None,
         "family": layout.family or None,
         "extinction": layout.extinction or None,

@@ -1,6 +1,6 @@
-"""Files on a Dask cluster, and models mapped over Dask DataFrames and LSDB catalogues."""
+"""Models mapped over Dask DataFrames and LSDB catalogues."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,39 +11,10 @@ from ..catalog.options import ColumnOptions
 from ..errors import CubanzError
 from ..io.masks import MASK
 from ..io.source import MemorySource
-from ..methods.estimator import Estimator
+from ..methods.contract import Estimator
 from ..methods.prediction import Prediction
-from ..workflows.predict import Job, Outcome
 
 ROW = "cubanz_row"
-
-
-def _itself(model: Estimator) -> Estimator:
-    return model
-
-
-def run_jobs(model: Estimator, jobs: list[Job], threads: int, address: str) -> Iterator[tuple[Job, Outcome]]:
-    """Each job with its outcome, as it ends. If a worker dies, Dask gives its jobs to another."""
-    try:
-        from distributed import Client, as_completed
-    except ImportError as error:
-        raise CubanzError("--scheduler needs Dask. Install it with: pip install 'cubanz[dask]'") from error
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise CubanzError(
-            f"No Dask scheduler answers at {address}. Check the address, as in tcp://HOST:8786."
-        ) from error
-    with client:
-        # As a task's result, the model goes to each worker once, and is made again if they all die.
-        shared = client.submit(_itself, model, key=f"model-{model.hash}")
-        futures = {client.submit(Job.run, job, shared, threads, pure=False): job for job in jobs}
-        for future in as_completed(futures, loop=client.loop):
-            try:
-                outcome = future.result()
-            except Exception as error:
-                outcome = Outcome(error=f"The cluster could not run it: {type(error).__name__}: {error}")
-            yield futures[future], outcome
 
 
 def _vector_widths(frame: Any, empty: Any) -> dict[str, int]:
@@ -75,7 +46,7 @@ def _columns(partition: Any, widths: dict[str, int]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class _PartitionTask:
-    model: Estimator
+    model: Estimator[Any, Any]
     keep: tuple[str, ...]
     options: ColumnOptions
     threads: int
@@ -95,19 +66,48 @@ class _PartitionTask:
 
 
 def predict_partitions(
-    model: Estimator, frame: Any, *, keep: str | Sequence[str] = (), threads: int = 1, **columns: Any
+    model: Estimator[Any, Any], frame: Any, *, keep: str | Sequence[str] = (), threads: int = 1, **columns: Any
 ) -> Any:
-    """Maps a model lazily over a Dask DataFrame or an LSDB catalogue, and returns one with the same index."""
+    """Maps a model lazily over a Dask DataFrame or an LSDB catalogue, a partition at a time.
+
+    A band that is NaN is unobserved, and sets flag 4. A row with too few bands is NaN, and has flag 1.
+
+    Parameters
+    ----------
+    model : Estimator[Any, Any]
+        A trained model.
+    frame : dask.dataframe.DataFrame or lsdb.Catalog
+        The objects to measure. Only the columns that are needed are read.
+    keep : str or list of str, optional
+        Columns to pass through, beside the ids and positions.
+    threads : int, default 1
+        For each partition.
+    **columns
+        Column options, such as ``unit="uJy"`` or ``where="flags == 0"``.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame or lsdb.Catalog
+        The columns of `predict`, with the index of `frame`.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> frame = dd.from_pandas(test.to_pandas(), npartitions=2)
+    >>> cubanz.predict_partitions(model, frame)["z_phot"].compute().shape
+    (2000,)
+    """
     if not hasattr(frame, "map_partitions"):
         raise CubanzError(
             f"Give a Dask DataFrame or an LSDB catalogue, not a {type(frame).__name__}; or use model.predict."
         )
-    kept, options = name_list(keep), ColumnOptions.of(columns)
+    kept = name_list(keep)
+    options = ColumnOptions.of(columns)
     if (hats := getattr(frame, "hc_structure", None)) is not None:
         kept += (hats.catalog_info.ra_column, hats.catalog_info.dec_column)
     empty = frame.meta if hats is not None else frame._meta
     widths = _vector_widths(frame, empty)
-    needed = Prediction(model, _columns(empty, widths), kept, options).rows.names
+    needed = Prediction(model, _columns(empty, widths), kept, options).stream.rows.names
     needed += [name + MASK for name in needed if name + MASK in empty and name + MASK not in needed]
-    task = _PartitionTask(model, kept, options, threads, widths)
+    task = _PartitionTask(model=model, keep=kept, options=options, threads=threads, widths=widths)
     return frame[needed].map_partitions(task, meta=task(empty[needed]))

@@ -10,10 +10,10 @@ from rail.estimation.estimator import CatEstimator
 from rail.estimation.informer import CatInformer
 
 from ..errors import CubanzError
-from ..methods.estimator import load
-from ..methods.registry import create
-from ..pdfs.base import Mixtures, Pdfs
+from ..methods.estimator import create, load
+from ..pdfs.base import Pdfs
 from ..pdfs.grids import Grids
+from ..pdfs.mixtures import Mixtures
 
 SHARED = {
     "bands": Param(list, [], msg="Magnitude columns, in order of wavelength. By default they are found by name."),
@@ -28,7 +28,35 @@ def _options(config: Any) -> dict[str, Any]:
 
 
 class CuBANzInformer(CatInformer):
-    """Trains any redshift method of cubanz."""
+    """Trains any redshift method of cubanz. `inform` returns a handle to the model.
+
+    A magnitude of NaN is an unobserved band. A row whose redshift is NaN is not learnt from.
+
+    Parameters
+    ----------
+    method : str, default "cubanz"
+        The method's name.
+    settings : dict, optional
+        Its settings.
+    seed : int, default 0
+        The random seed.
+    redshift_col : str, default "redshift"
+        The column of spectroscopic redshifts.
+    bands, err_bands : list of str, optional
+        The magnitude columns in order of wavelength, and their errors. By default they are found by name.
+    column_options : dict, optional
+        Other column options, such as ``{"unit": "uJy"}``.
+    threads : int, default 1
+        For each process.
+
+    Examples
+    --------
+    >>> from cubanz.integrations.rail import CuBANzInformer
+    >>> from rail.core.data import TableHandle
+    >>> stage = CuBANzInformer.make_stage(name="train", method="annz", redshift_col="Z", hdf5_groupname="")
+    >>> stage.inform(TableHandle("spectra", data=train[:500])).data.bands
+    ('u', 'g', 'r', 'i', 'z')
+    """
 
     name = "CuBANzInformer"
     entrypoint_function = "inform"
@@ -43,14 +71,42 @@ class CuBANzInformer(CatInformer):
     )
 
     def run(self) -> None:
-        config, table = self.config, self.get_data("input")
+        config = self.config
+        table = self.get_data("input")
         table = table[config.hdf5_groupname] if config.hdf5_groupname else table
         self.model = create(config.method, config.seed, **config.settings)
         self.add_data("model", self.model.fit(table, redshift=config.redshift_col, **_options(config)))
 
 
 class CuBANzEstimator(CatEstimator):
-    """Gives a p(z) for each galaxy, with the result columns and `zmode` as ancillary data."""
+    """Gives a p(z) for each galaxy, with the result columns and `zmode` as ancillary data.
+
+    `estimate` returns a handle to a qp ensemble. A magnitude of NaN is an unobserved band. A galaxy with too few bands
+    has flag 1, a `z_phot` of NaN and a broad p(z).
+
+    Parameters
+    ----------
+    model : handle or path
+        From `CuBANzInformer`, or a .cubanz file.
+    qp_representation : {"mixmod", "interp"}, default "mixmod"
+        Gaussian mixtures where the method gives them, or values on the grid of `zmin`, `zmax` and `nzbins`.
+    bands, err_bands : list of str, optional
+        The magnitude columns in order of wavelength, and their errors. By default they are found by name.
+    column_options : dict, optional
+        Other column options, such as ``{"unit": "uJy"}``.
+    threads : int, default 1
+        For each process.
+
+    Examples
+    --------
+    >>> from cubanz.integrations.rail import CuBANzEstimator
+    >>> from rail.core.data import TableHandle
+    >>> model.save("my.cubanz")
+    >>> stage = CuBANzEstimator.make_stage(name="measure", model="my.cubanz", hdf5_groupname="")
+    >>> galaxies = {name: np.array(test[name]) for name in test.colnames}
+    >>> stage.estimate(TableHandle("galaxies", data=galaxies)).data.npdf
+    2000
+    """
 
     name = "CuBANzEstimator"
     entrypoint_function = "estimate"

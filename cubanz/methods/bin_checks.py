@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from astropy.table import Row, Table
@@ -9,17 +10,22 @@ from astropy.table import Row, Table
 from .._util.messages import warn
 from .._util.threads import Pool
 from ..assess.metrics import FEWEST, effective_size
-from ..coverage.cells import cell_coordinates
+from ..coverage.cells import Cells, cell_coordinates
 from ..coverage.target import Reference, density_ratio
 from ..learning.inputs import AsinhTransform
 from ..pdfs.base import Pdfs
 from ..photometry import Photometry
-from .redshift import RedshiftEstimator
+from .fitted import RedshiftModel
+
+# Two right estimates exceed each of these by chance 1% of the time.
+MEAN_SIGMAS = 2.6  # the difference of their means, over its error
+KS_LIMIT = 1.63  # the Kolmogorov-Smirnov distance, times the root of the number of spectra
+VARIANCE_QUANTILES = 16  # the variance serves only for error bars, so a few will do
 
 
 def _variances(pdfs: Pdfs) -> np.ndarray:
-    """From quantiles that crowd towards the tails."""
-    ends = (1 - np.cos(np.linspace(0, np.pi, 17))) / 2
+    """The variance of each p(z), from quantiles that crowd towards the tails."""
+    ends = (1 - np.cos(np.linspace(0, np.pi, VARIANCE_QUANTILES + 1))) / 2
     *levels, mean = pdfs.summary((ends[1:] + ends[:-1]) / 2)
     return np.einsum("q,qg->g", np.diff(ends), (np.array(levels) - mean) ** 2)
 
@@ -29,7 +35,7 @@ def _compare(row: Row, edges: np.ndarray) -> None:
     gaps = np.cumsum(row["nz_spectra"] - row["nz"]) * edges[1]
     error = np.hypot(row["mean_z_spectra_err"], np.nan_to_num(row["mean_z_err"]))
     sigmas = abs(row["mean_z_spectra"] - row["mean_z"]) / error
-    row["disagree"] = sigmas > 2.6 or np.abs(gaps).max() * np.sqrt(row["effective_spectra"]) > 1.63  # each by chance 1%
+    row["disagree"] = sigmas > MEAN_SIGMAS or np.abs(gaps).max() * np.sqrt(row["effective_spectra"]) > KS_LIMIT
     if row["disagree"]:
         warn(
             "In the bin %g–%g, the stacked p(z) and the spectra disagree: their means differ by %.1fσ, and their "
@@ -45,7 +51,8 @@ class BinCheck:
     `photometry` and `weights` are of a random sample of the catalogue's galaxies inside the coverage.
     """
 
-    model: RedshiftEstimator
+    model: RedshiftModel[Any]
+    seed: int
     bins: Callable[[np.ndarray], np.ndarray]
     edges: np.ndarray
     sizes: np.ndarray
@@ -55,16 +62,18 @@ class BinCheck:
     @property
     def _trained_on(self) -> float:
         """How many spectra the model was fitted to. With none it is NaN, since nothing then sets the model's error."""
-        return self.model.fitted.spectra - self.model.held_out.get("rows", np.nan)
+        return self.model.spectra - self.model.held_out.get("rows", np.nan)
 
     def against_spectra(self, table: Table, reference: Reference, pool: Pool) -> None:
-        """With each spectrum weighted so that they are like the catalogue."""
-        spectra, step = reference.spectra, self.edges[1]
-        bands = self.model.fitted.bands or AsinhTransform.fit(spectra.photometry)
-        ratio = density_ratio(bands, spectra, self.photometry, self.weights, self.model.seed, pool)
+        """Fills in the table from single spectra, which are weighted to be like the catalogue."""
+        spectra = reference.spectra
+        step = self.edges[1]
+        bands = self.model.bands or AsinhTransform.fit(spectra.photometry)
+        ratio = density_ratio(bands, spectra, self.photometry, self.weights, self.seed, pool)
         spectra = replace(spectra, weights=ratio(spectra))
         columns, pdfs = self.model.answer(spectra.photometry)
-        bins, variances = self.bins(columns["z_phot"]), _variances(pdfs)
+        bins = self.bins(columns["z_phot"])
+        variances = _variances(pdfs)
 
         def shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """Each row's share of the weight; and its part of the variance, in which repeats of a galaxy add up."""
@@ -93,24 +102,24 @@ class BinCheck:
             row["nz_spectra_err"] = np.sqrt(np.histogram(z, self.edges, weights=squares)[0]) / step
             _compare(row, self.edges)
 
-    def against_cells(self, table: Table, mean_z_phot: np.ndarray) -> None:
-        """Each galaxy takes the residuals of the held-out spectra in its cell.
+    def against_cells(self, table: Table, cells: Cells, bands: AsinhTransform, mean_z_phot: np.ndarray) -> None:
+        """Fills in the table by giving each galaxy the residuals of the held-out spectra in its cell.
 
         `mean_z_phot` is that of each bin in the whole catalogue.
         """
-        parts, step = self.model.fitted, self.edges[1]
-        cells = parts.cells
+        step = self.edges[1]
         columns, pdfs = self.model.answer(self.photometry)
-        z_phot, variances = columns["z_phot"].astype(float), _variances(pdfs)
-        bins, found = (
-            self.bins(columns["z_phot"]),
-            cells.find(cell_coordinates(parts.bands, self.photometry, z_phot)),
-        )
+        z_phot = columns["z_phot"].astype(float)
+        variances = _variances(pdfs)
+        bins = self.bins(columns["z_phot"])
+        found = cells.find(cell_coordinates(bands, self.photometry, z_phot))
         for at, row in enumerate(table):
             inside = np.flatnonzero(bins == at)
             if len(inside) < FEWEST:
                 continue
-            z, cell, variance = z_phot[inside], found[inside], variances[inside]
+            z = z_phot[inside]
+            cell = found[inside]
+            variance = variances[inside]
             weights = self.weights[inside] / self.weights[inside].sum()
             per_spectrum = np.bincount(cell, weights, len(cells.means)) / cells.effective
             squares = weights * per_spectrum[cell]  # each galaxy's part of the variance

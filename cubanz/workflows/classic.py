@@ -18,11 +18,13 @@ from ..io.files import open_source
 from ..io.source import Chunk, Field, Source
 from ..io.values import as_floats
 from ..io.writers import HeaderlessWriter, table_writer
+from ..methods.estimator import create
 from ..methods.prediction import Prediction
-from ..methods.registry import create
 
 LOG_NAME = "cnn_out.log"
-NO_CLUSTER, NO_SIMILARITY = -10, 100
+# What the original program writes for a galaxy that matches no cluster.
+NO_CLUSTER = -10
+NO_SIMILARITY = 100
 ORDER = "the training set, the test set, the test output, the catalogue and the catalogue's output"
 FIELDS = dict.fromkeys(
     (
@@ -43,7 +45,10 @@ FIELDS = dict.fromkeys(
 
 
 def _five_paths(listing: Path) -> list[Path]:
-    """And then the log's. Names start from the list's folder, unless only the current one has the training set."""
+    """The five paths that `listing` names, and the log's path.
+
+    They are relative to the listing's folder, or to the current folder if only that holds the training set.
+    """
     try:
         text = listing.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
@@ -69,7 +74,9 @@ def _by_position(path: Path, columns: Callable[[int], bool], wanted: str) -> Sou
 @contextmanager
 def _recording() -> Iterator[io.StringIO]:
     """Keeps every note, whether or not it is shown."""
-    handler, level = logging.StreamHandler(text := io.StringIO()), log.level
+    text = io.StringIO()
+    handler = logging.StreamHandler(text)
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
@@ -80,12 +87,13 @@ def _recording() -> Iterator[io.StringIO]:
 
 
 def _papers_columns(result: Chunk, first: int, truth: str | None, colours: int) -> Chunk:
+    """The original program's columns. `first` is the first row's serial number, and `truth` names any redshift."""
     matched = result["n_clusters"] > 0
     columns = {"serial": first + np.arange(len(matched))}
     columns |= {"z_spec": as_floats(result[truth], truth, np.float64)} if truth else {}
     columns |= {name: np.where(matched, result[name], NO_CLUSTER) for name in ("z_cluster", "z_cluster_err")}
     columns |= {"mu": np.where(matched, result["mu_min"] * colours, NO_SIMILARITY), "tag": np.where(matched, 1, -1)}
-    return columns | {name: result[name] for name in list(FIELDS)[6:]}
+    return columns | {name: result[name] for name in ("n_clusters", "z_whole", "z_whole_err", "z_phot", "z_phot_err")}
 
 
 def run_classic(listing: PathName, threads: int | None = None, **settings: Any) -> Scores:
@@ -109,8 +117,8 @@ def run_classic(listing: PathName, threads: int | None = None, **settings: Any) 
             prediction = Prediction(model, source, [truth] if truth else [], ColumnOptions())
             write = outputs.enter_context(table_writer(path, FIELDS, {}, HeaderlessWriter))
             for result, _ in prediction.pieces(threads):
-                write(_papers_columns(result, prediction.tally.rows - len(result["z_phot"]) + 1, truth, colours))
-            log.info("%s", prediction.tally.summary(path, model.FLAGS))
+                write(_papers_columns(result, prediction.counts.rows - len(result["z_phot"]) + 1, truth, colours))
+            log.info("%s", prediction.counts.summary(path, model.FLAGS))
         scores = model.evaluate(test, threads=threads, redshift=test.names[-1])
         log_draft.write_text(f"{notes.getvalue()}test set: {scores}\n", encoding="utf-8")
     return scores

@@ -16,47 +16,50 @@ from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.reader import PhotometryReader
 from ..coverage.target import TARGET_ROWS
-from ..errors import CubanzError, listed
+from ..errors import CubanzError, listed, on_command_line, option
 from ..io.files import split_part
 from ..io.rows import Rows, sampled
 from ..io.source import Source
 from ..io.where import applies_to
 from ..io.writers import write_table
-from ..methods.estimator import Estimator, load
+from ..methods.contract import Estimator
+from ..methods.estimator import create, load, method_class
 from ..methods.redshift import RedshiftEstimator
-from ..methods.registry import METHODS, create, method_class
+from ..methods.registry import METHODS
 from ..methods.star_galaxy import StarGalaxy
-from ..methods.templates import TemplateFitter
-from .catalog_comparison import run_survey
-from .spectroscopy import Spectroscopy
+from .catalog_comparison import compare_on_catalog
+from .spectroscopy import Spectroscopy, trend_option
 
 
 def _untrained(
     methods: str | Sequence[str] | None, settings: Mapping[str, Mapping[str, Any]], seed: int
-) -> list[RedshiftEstimator]:
+) -> list[RedshiftEstimator[Any, Any]]:
     names = [method_class(name).method for name in name_list(methods)] or [
         name for name in METHODS if name != StarGalaxy.method
     ]
     given = {method_class(name).method: values for name, values in settings.items()}
     if StarGalaxy.method in names:
-        raise CubanzError("star-galaxy gives no redshifts. Train it apart, and give its model with --star-galaxy.")
+        raise CubanzError(
+            f"star-galaxy gives no redshifts. Train it apart, and give its model with {option('star_galaxy')}."
+        )
     if unused := [name for name in given if name not in names]:
-        raise CubanzError(f"--set names {listed(unused)}, which is not among the methods: {listed(names)}.")
+        keyword = option("set" if on_command_line() else "settings")
+        raise CubanzError(f"{keyword} names {listed(unused)}, which is not among the methods: {listed(names)}.")
     return [create(name, **{"seed": seed, **given.get(name, {})}) for name in dict.fromkeys(names)]
 
 
 def _options_for(sources: Sequence[Source], options: ColumnOptions) -> list[ColumnOptions]:
-    """--where applies to each catalogue that has its columns. If none has, the first complains."""
+    """Each catalogue's options. `where` applies to those that have its columns, or to all if none has."""
     fits = [not options.where or applies_to(options.where, source) for source in sources]
     for source in (source for source, fit in zip(sources, fits, strict=True) if any(fits) and not fit):
-        warn("%s lacks a column that --where names, so all its rows are taken.", source.label)
+        warn("%s lacks a column that %s names, so all its rows are taken.", source.label, option("where"))
     return [options if fit or not any(fits) else replace(options, where=None) for fit in fits]
 
 
 def _train(
-    model: RedshiftEstimator, study_notes: list[str], train: Source, target: Source | None, **options: Any
+    model: RedshiftEstimator[Any, Any], study_notes: list[str], train: Source, target: Source | None, **options: Any
 ) -> float:
-    """The seconds that it took. A catalogue that cannot be a target does not stop the training."""
+    """Trains the model, and returns the seconds that it took. A catalogue that cannot be a target does not stop the training."""
     start = perf_counter()
     with held_back() as warnings:
         try:
@@ -82,7 +85,7 @@ def compare(
     settings: Mapping[str, Mapping[str, Any]] | None = None,
     add: Mapping[str, Any] | None = None,
     catalog: Any = None,
-    star_galaxy: Estimator | PathName | None = None,
+    star_galaxy: Estimator[Any, Any] | PathName | None = None,
     filters: PathName | None = None,
     edges: Any = None,
     trends: str | Sequence[str] = (),
@@ -92,34 +95,81 @@ def compare(
 ) -> Study:
     """Trains and scores each method, and writes the models, metrics.ecsv, report.html and any catalog.fits.
 
-    `settings` has a dict for each method. `add` gives other codes' results for the test set, by name.
+    A band that is NaN is unobserved. A row whose redshift is NaN is neither learnt from nor scored.
+
+    Parameters
+    ----------
+    train, test : path or table
+        Photometry with spectroscopic redshifts.
+    folder : path
+        Where the files go.
+    methods : str or list of str, optional
+        By default, every redshift method. One that cannot run is left out, with a warning.
+    settings : dict of dict, optional
+        Settings for each method, as in ``{"annz": {"committee": 2}}``.
+    add : dict, optional
+        Other codes' results for the test set: a path or a table for each name.
+    catalog : path or table, optional
+        A survey without spectra. Every method is calibrated for it, run over it, and checked across the sky.
+    star_galaxy : StarGalaxy or path, optional
+        A trained model, whose `p_galaxy` is added to catalog.fits.
+    filters : str or path, optional
+        For the template methods, as in `fit`.
+    edges : list of float, optional
+        The report's redshift bins. By default they suit the sample.
+    trends : str or list of str, optional
+        Columns to test for a trend, of `catalog` if there is one and otherwise of `test`.
+    seed : int, default 0
+        The random seed.
+    threads : int, optional
+        By default, one for each core.
+    **columns
+        Column options, such as ``unit="uJy"`` or ``where="flags == 0"``.
+
+    Returns
+    -------
+    Study
+        Each method's redshifts and scores.
+
+    Raises
+    ------
+    CubanzError
+        If an input cannot be read, or no method can run.
+
+    Examples
+    --------
+    >>> study = cubanz.compare(train[:500], test[:300], "out", methods="annz", settings={"annz": {"committee": 1}})
+    >>> study.metrics()["method"].tolist()
+    ['annz']
     """
-    models, options, others, trends = (
-        _untrained(methods, settings or {}, seed),
-        ColumnOptions.of(columns),
-        add or {},
-        name_list(trends),
-    )
+    models = _untrained(methods, settings or {}, seed)
+    options = ColumnOptions.of(columns)
+    others = add or {}
+    trends = name_list(trends)
     if clashing := [model.method for model in models if model.method in others]:
-        raise CubanzError(f"--add uses the name {listed(clashing)}, which is one of our methods. Choose another.")
-    sources = [open_catalog(table, options) for table in (train, test, catalog) if table is not None]
-    own = _options_for(sources, options)
+        raise CubanzError(
+            f"{option('add')} uses the name {listed(clashing)}, which is one of our methods. Choose another."
+        )
+    tables = {"train": train, "test": test} | ({} if catalog is None else {"catalog": catalog})
+    sources = {role: open_catalog(table, options) for role, table in tables.items()}
+    own = dict(zip(sources, _options_for(list(sources.values()), options), strict=True))
     separator = load(star_galaxy) if isinstance(star_galaxy, str | PathLike) else star_galaxy
     if separator is not None and not (isinstance(separator, StarGalaxy) and catalog is not None):
-        raise CubanzError("--star-galaxy takes a star-galaxy model, and needs --catalog.")
+        raise CubanzError(f"{option('star_galaxy')} takes a star-galaxy model, and needs {option('catalog')}.")
     # Every input is read before any training, so that a mistake shows at once.
-    training, target = Spectroscopy(sources[0], own[0], None), None
-    testing = Spectroscopy(sources[1], own[1], training.origin, () if catalog is not None else trends)
-    study = testing.study(edges, f"{sources[1].label}, trained on {sources[0].label}")
+    training = Spectroscopy(sources["train"], own["train"], None)
+    target = None
+    testing = Spectroscopy(sources["test"], own["test"], training.origin, () if catalog is not None else trends)
+    study = testing.study(edges, f"{testing.source.label}, trained on {training.source.label}")
     extras = {name: read_others(file, testing.ids, testing.numbers, testing.rows) for name, file in others.items()}
     if catalog is not None:
-        big = replace(own[2], redshift=None)
-        reader = PhotometryReader(sources[2], big, training.origin)
+        catalog_options = replace(own["catalog"], redshift=None)
+        reader = PhotometryReader(sources["catalog"], catalog_options, training.origin)
         for name in trends:
-            sources[2].column(name, "--trend")
+            sources["catalog"].column(name, trend_option())
         if separator is not None:
-            separator.reader(sources[2], ColumnOptions())
-        target = sampled(Rows(sources[2], reader.columns, reader.exact, big.where), TARGET_ROWS)
+            separator.reader(sources["catalog"], ColumnOptions())
+        target = sampled(Rows(sources["catalog"], reader.columns, reader.exact, catalog_options.where), TARGET_ROWS)
 
     out = make_folder(folder)
     inputs = [
@@ -143,15 +193,13 @@ def compare(
             f"{count:,} of the test galaxies are also in the training set, which flatters any method that learns."
         )
         warn("%s", study.cautions[-1])
-    trained: list[Estimator] = []
+    trained: list[Estimator[Any, Any]] = []
     for model in models:
         log.info("Training %s.", model.method)
-        given = (
-            asdict(own[0]) | {"threads": threads} | ({"filters": filters} if isinstance(model, TemplateFitter) else {})
-        )
+        given = asdict(own["train"]) | {"threads": threads} | ({"filters": filters} if "filters" in model.TAKES else {})
         try:
-            seconds = _train(model, study.cautions, sources[0], target, **given)
-            testing.enter(study, model, threads, train_seconds=seconds)
+            seconds = _train(model, study.cautions, sources["train"], target, **given)
+            testing.add_model(study, model, threads, train_seconds=seconds)
         except Exception as error:  # one method's failure must not stop the others
             study.left_out[model.method] = str(error) if isinstance(error, CubanzError) else f"It failed: {error!r}"
             warn("%s is left out. %s", model.method, study.left_out[model.method])
@@ -166,7 +214,9 @@ def compare(
     write_table(study.metrics(), out / "metrics.ecsv")
     if catalog is not None:
         everything = [*trained, *filter(None, [separator])]
-        study.sky = run_survey(everything, sources[2], big, trends, study.cells, out / "catalog.fits", threads)
+        study.sky = compare_on_catalog(
+            everything, sources["catalog"], catalog_options, trends, study.cells, out / "catalog.fits", threads
+        )
     elif trends:
         study.sky = testing.trends(study)
     study.report(out / "report.html")
@@ -174,7 +224,7 @@ def compare(
 
 
 def report_on(
-    model: Estimator,
+    model: Estimator[Any, Any],
     catalog: Any,
     path: PathName,
     *,
@@ -186,15 +236,15 @@ def report_on(
     """Writes the report for one model."""
     if not isinstance(model, RedshiftEstimator):
         raise CubanzError(
-            f"A report is about redshifts, which a {model.method} model does not give. Leave out --report."
+            f"A report is about redshifts, which a {model.method} model does not give. Leave out {option('report')}."
         )
-    test = Spectroscopy(catalog, ColumnOptions.of(columns), model.learnt.parts["origin"], name_list(trends))
+    test = Spectroscopy(catalog, ColumnOptions.of(columns), model.fitted.origin, name_list(trends))
     check_outputs([path], [test.source.path])
     study = test.study(edges, f"{model.method} on {test.source.label}")
-    study.z_train = model.training_redshifts()
-    if caution := model.check_overlap(test.spectra.photometry, test.directions):
+    study.z_train = model.fitted.training_redshifts()
+    if caution := model.fitted.check_overlap(test.spectra.photometry, test.directions):
         study.cautions.append(caution)
-    test.enter(study, model, threads)
+    test.add_model(study, model, threads)
     if test.wanted:
         study.sky = test.trends(study)
     study.report(Path(path))

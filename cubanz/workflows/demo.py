@@ -31,7 +31,8 @@ def run_demo(folder: PathName, threads: int | None = None) -> tuple[Scores, list
     model = CuBANz().fit(train, threads=threads)
     model.save(saved)
     with held_back():  # the notes would repeat those of training
-        result, pdfs = model.predict(test, keep="Z", threads=threads), model.predict_pdf(test, threads=threads)
+        result = model.predict(test, keep="Z", threads=threads)
+        pdfs = model.predict_pdf(test, threads=threads)
     write_table(result, table)
     save_figure(overview_figure(result["Z"], result["z_phot"], pdfs), picture)
     return scores(result["Z"], result["z_phot"], result["z_mean"], pdfs), written

@@ -8,25 +8,38 @@ import numpy as np
 
 from .._util.messages import held_back
 from .._util.threads import Pool, slices
-from ..assess.sky import SkyCheck
-from ..assess.study import SkySection, Study
+from ..assess.sky import SkyCheck, SkySection
+from ..assess.study import Study
 from ..bands import wavelength
 from ..catalog.conventions import IDS, POSITIONS, first_present
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.repeats import SAME_OBJECT
 from ..catalog.sample import read_sample
+from ..errors import on_command_line, option
 from ..io.rows import ROW_NUMBER
 from ..io.source import Chunk, Source, joined
 from ..io.values import as_floats
 from ..methods.redshift import RedshiftEstimator
 from ..photometry import Origin, Photometry, Spectra
 
+R_WAVELENGTH = 6500  # ångströms
+SAME_VALUES = 2e-4  # one galaxy's magnitudes and redshift differ by less, if a copy was rounded to four decimals
+
+
+def trend_option() -> str:
+    """The option that names the columns to test for a trend, as the caller writes it."""
+    return option("trend" if on_command_line() else "trends")
+
 
 def middle_band(bands: Sequence[str]) -> int:
-    """The one nearest to r, or else the middle one."""
+    """The index of the band nearest to r, or else of the middle one."""
     distances = [wavelength(band) or np.inf for band in bands]
-    return int(np.argmin(np.abs(np.subtract(distances, 6500)))) if np.isfinite(distances).all() else len(bands) // 2
+    return (
+        int(np.argmin(np.abs(np.subtract(distances, R_WAVELENGTH))))
+        if np.isfinite(distances).all()
+        else len(bands) // 2
+    )
 
 
 def controls(photometry: Photometry) -> list[np.ndarray]:
@@ -39,7 +52,7 @@ def controls(photometry: Photometry) -> list[np.ndarray]:
 
 
 def numbers(chunk: Chunk, name: str) -> np.ndarray:
-    """Of a vector column, its middle element."""
+    """A column as floats. Of a vector column, its middle element."""
     values = as_floats(chunk[name], name, np.float64)
     return values if values.ndim == 1 else values.reshape(len(values), -1)[:, values[:1].size // 2]
 
@@ -47,35 +60,41 @@ def numbers(chunk: Chunk, name: str) -> np.ndarray:
 class Spectroscopy:
     """The rows of a catalogue that have redshifts, with their ids, positions and any `wanted` columns."""
 
-    def __init__(self, catalog: Any, options: ColumnOptions, origin: Origin | None, wanted: Sequence[str] = ()) -> None:
+    def __init__(
+        self, catalog: object, options: ColumnOptions, origin: Origin | None, wanted: Sequence[str] = ()
+    ) -> None:
         self.source: Source = open_catalog(catalog, options, origin)
-        ids, position = (first_present(choices, self.source.names) for choices in (IDS, POSITIONS))
-        wanted = [self.source.column(name, "--trend") for name in wanted]
+        ids = first_present(IDS, self.source.names)
+        position = first_present(POSITIONS, self.source.names)
+        wanted = [self.source.column(name, trend_option()) for name in wanted]
         sample = read_sample(
             self.source, options, origin, others=list(dict.fromkeys([ROW_NUMBER, *ids, *position, *wanted]))
         )
         self._rows = sample.usable("score against" if origin else "train on")
-        self.options, self.origin, self.rows = options, sample.origin, sample.rows_read
+        self.options = options
+        self.origin = sample.origin
+        self.rows = sample.rows_read
         self.spectra = sample.spectra_in(self._rows)
         self.directions = sample.directions(self._rows)
         others = {name: column[self._rows] for name, column in sample.others.items()}
-        self.numbers, self.ids = others[ROW_NUMBER], {name: others[name] for name in ids}
+        self.numbers = others[ROW_NUMBER]
+        self.ids = {name: others[name] for name in ids}
         self.position = [numbers(others, name) for name in position]
         self.wanted = {name: numbers(others, name) for name in wanted}
 
     def study(self, edges: Any, title: str) -> Study:
         photometry = self.spectra.photometry
-        study = Study(
-            self.spectra.z, edges=edges, magnitude=controls(photometry)[0], title=title, groups=self.spectra.groups
-        )
+        magnitude, _ = controls(photometry)
+        study = Study(self.spectra.z, edges=edges, magnitude=magnitude, title=title, groups=self.spectra.groups)
         study.magnitude_name = f"{photometry.bands[middle_band(photometry.bands)]} (mag)"
         if self.position:
             study.positions["test"] = (self.position[0], self.position[1])
         return study
 
-    def enter(self, study: Study, model: RedshiftEstimator, threads: int | None, **facts: Any) -> None:
+    def add_model(self, study: Study, model: RedshiftEstimator[Any, Any], threads: int | None, **facts: Any) -> None:
         """Adds a model's answers to the study."""
-        photometry, origin = self.spectra.photometry, model.learnt.parts["origin"]
+        photometry = self.spectra.photometry
+        origin = model.fitted.origin
         if origin != self.origin:
             with held_back():
                 photometry = read_sample(self.source, self.options, origin).photometry.take(self._rows)
@@ -85,10 +104,9 @@ class Spectroscopy:
                 lambda rows: model.answer(photometry.take(rows)), slices(len(photometry), model.piece_rows)
             )
         facts["rows_per_second"] = len(photometry) / (perf_counter() - start)
-        columns, pdfs = (
-            joined([found for found, _ in answers]),
-            type(answers[0][1]).join([batch for _, batch in answers]),
-        )
+        columns = joined([found for found, _ in answers])
+        batches = [batch for _, batch in answers]
+        pdfs = type(batches[0]).join(batches)
         if target := model.info().get("target"):
             facts["target"] = target
             study.figures = study.figures or {
@@ -98,10 +116,10 @@ class Spectroscopy:
         study.add(model.method, columns["z_phot"], columns["z_mean"], pdfs, facts, **extras)
 
     def trends(self, study: Study) -> SkySection:
-        """With the truth at hand, the first method's own errors can be tested."""
+        """The checks across the sky of the first method's errors against these spectra."""
         first = study.entries[0]
         check = SkyCheck(
-            first.outcomes.z_phot - study.z_true, study.z_true, controls(self.spectra.photometry), *self.position
+            first.galaxies.z_phot - study.z_true, study.z_true, controls(self.spectra.photometry), *self.position
         )
         return SkySection(f"{first.name} − z_spec in the test set", check, self.wanted, "")
 
@@ -111,20 +129,19 @@ class Spectroscopy:
 
         other = training.spectra
 
-        def near(ours: np.ndarray, theirs: np.ndarray, reach: float) -> np.ndarray:
-            ours, theirs = (
-                np.nan_to_num(ours.T, nan=-9, posinf=-9, neginf=-9),
-                np.nan_to_num(theirs.T, nan=9, posinf=9, neginf=9),
-            )
-            return np.isfinite(KDTree(theirs).query(ours, distance_upper_bound=reach)[0])
+        def near(ours: np.ndarray, theirs: np.ndarray, distance: float) -> np.ndarray:
+            # Opposite fillers, so that two missing values never match.
+            ours = np.nan_to_num(ours.T, nan=-9, posinf=-9, neginf=-9)
+            theirs = np.nan_to_num(theirs.T, nan=9, posinf=9, neginf=9)
+            return np.isfinite(KDTree(theirs).query(ours, distance_upper_bound=distance)[0])
 
-        def marks(spectra: Spectra) -> np.ndarray:
+        def magnitudes_and_redshift(spectra: Spectra) -> np.ndarray:
             shared = np.isin(
                 spectra.photometry.bands, list(set(other.photometry.bands) & set(self.spectra.photometry.bands))
             )
             return np.vstack([np.nan_to_num(spectra.photometry.magnitudes()[shared]), spectra.z])
 
-        found = near(marks(self.spectra), marks(other), 2e-4)
+        found = near(magnitudes_and_redshift(self.spectra), magnitudes_and_redshift(other), SAME_VALUES)
         if self.directions is not None and training.directions is not None:
             found |= near(self.directions, training.directions, SAME_OBJECT)
         return int(found.sum())

@@ -17,6 +17,7 @@ from distributed import Client
 from sky import assert_same, galaxies
 
 import cubanz
+from cubanz.errors import command_line_spelling
 
 
 def wait_for(condition):
@@ -118,4 +119,14 @@ def test_lsdb(model, tmp_path):
     assert_same(result.sort_values("id"), model.predict(table[table["ra"] < 20]))
     mapped.write_catalog(tmp_path / "redshifts")
     assert len(lsdb.open_catalog(tmp_path / "redshifts").cone_search(10, 0, 7200).compute()) > 20
-    assert cubanz.predict_files(model, tmp_path / "toy", tmp_path / "files").tally.rows == 3000
+    assert cubanz.predict_files(model, tmp_path / "toy", tmp_path / "files").counts.rows == 3000
+
+
+def test_workers_name_options_as_the_caller_does(run, files, model, test_set, cluster):
+    client, _ = cluster
+    address = client.scheduler.address
+    test_set.write("a.fits")
+    with pytest.raises(cubanz.CubanzError, match="for --keep"), command_line_spelling():
+        cubanz.predict_files(model, "a.fits", "o.fits", keep="absent", scheduler=address)
+    with pytest.raises(cubanz.CubanzError, match="for keep="):
+        cubanz.predict_files(model, "a.fits", "o.fits", keep="absent", scheduler=address)

@@ -8,7 +8,7 @@ from rail.utils.path_utils import find_rail_file
 
 import cubanz
 from cubanz.integrations.rail import CuBANzEstimator, CuBANzInformer
-from cubanz.pdfs.base import Mixtures
+from cubanz.pdfs.mixtures import Mixtures
 
 TRAIN, TEST = (
     find_rail_file(f"examples_data/testdata/test_dc2_{part}_9816.hdf5") for part in ("training", "validation")

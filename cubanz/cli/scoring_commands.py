@@ -1,4 +1,4 @@
-"""The commands that judge redshifts."""
+"""The commands that judge redshifts: evaluate, compare and nz."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,8 @@ import click
 
 from .._util.atomic import check_outputs
 from ..errors import CubanzError
-from .base import column_options, cubanz, json_option, options, pairs, seed_option, threads_option, weights_option
+from .group import cubanz
+from .options import column_options, json_option, options, pairs, seed_option, threads_option, weights_option
 from .printing import show, show_table
 
 report_options = options(
@@ -87,19 +88,19 @@ def compare(train: str, test: str, output: str, settings: tuple[str, ...], add: 
 @column_options
 def nz(model: str, catalog: str, output: str, bins: str, reference: str | None, **given: Any) -> None:
     """Measure n(z) and the mean redshift in tomographic bins."""
+    from ..assess.binned import checked_edges
     from ..assess.model_figures import save_figure, tomography_figure
     from ..io.files import split_part
     from ..io.writers import write_table, writer_for
     from ..methods.estimator import load
 
     writer_for(output)
-    picture, trained = Path(output).with_suffix(".png"), load(model)
+    picture = Path(output).with_suffix(".png")
+    trained = load(model)
     check_outputs([output, picture], [model, *(split_part(name)[0] for name in (catalog, reference) if name)])
     if not hasattr(trained, "nz"):
         raise CubanzError(f"A {trained.method} model gives no redshifts. Give a model of another method.")
-    if reference is not None:
-        given["reference"] = reference
-    table = trained.nz(catalog, bins, **given)
+    table = trained.nz(catalog, checked_edges(bins, "--bins").tolist(), reference=reference, **given)
     write_table(table, output)
     save_figure(tomography_figure(table), picture)
     show_table(table[[name for name in table.colnames if table[name].ndim == 1 and name != "weight"]])

@@ -1,11 +1,12 @@
-"""The commands for looking round."""
+"""The commands that show what cubanz does and how it reads a file: demo and info."""
 
 import zipfile
 from typing import Any
 
 import click
 
-from .base import column_options, cubanz, json_option, threads_option
+from .group import cubanz
+from .options import column_options, json_option, threads_option
 from .printing import show
 
 

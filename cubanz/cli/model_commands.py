@@ -1,4 +1,4 @@
-"""The commands that train and use a model."""
+"""The commands that train and use a model: train, predict and classic."""
 
 from dataclasses import asdict
 from typing import Any
@@ -9,7 +9,8 @@ from .._util.atomic import check_outputs
 from .._util.messages import log
 from ..errors import CubanzError, listed
 from ..methods.registry import METHODS
-from .base import column_options, cubanz, pairs, seed_option, set_option, threads_option, weights_option
+from .group import cubanz
+from .options import column_options, pairs, seed_option, set_option, threads_option, weights_option
 from .printing import show
 
 
@@ -74,7 +75,7 @@ def predict(model: str, catalog: tuple[str, ...], output: str, **options: Any) -
 
     trained = load(model)
     run = predict_files(trained, catalog, output, protected=[model], **options)
-    click.echo(run.tally.summary(output, trained.FLAGS))
+    click.echo(run.counts.summary(output, trained.FLAGS))
     if run.failed:
         raise CubanzError(
             f"{len(run.failed)} of {run.files} files failed: {listed(run.failed)}. Mend them and run again."

@@ -1,46 +1,39 @@
 """The hidden file beside each result of a folder run, which says what made the result and so who may replace it."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .._util.atomic import in_folder_run, whole_file, writing
-from .._util.locks import locked
-from ..errors import CubanzError, listed
+from .._util.atomic import in_folder_run, whole_file
+from ..errors import CubanzError, listed, option
 from ..io.files import open_source
 from ..io.source import chunk_rows
-from ..methods.estimator import Estimator
-from ..methods.prediction import Tally
-from ..methods.registry import method_class
-
-if TYPE_CHECKING:
-    from .predict import Job
+from ..methods.estimator import method_class
+from ..methods.prediction import RowCounts
 
 
-def receipt_path(result: Path) -> Path:
+def record_path(result: Path) -> Path:
     return result.with_name(f".{result.name}.done")
 
 
-def has_receipt(path: Path) -> bool:
+def has_record(path: Path) -> bool:
     """Whether this is a result, or is named as the p(z) file beside one."""
     words = path.name.split(".")
-    return any(receipt_path(path.with_name(".".join(words[:end]))).exists() for end in range(2, len(words) + 1))
+    return any(record_path(path.with_name(".".join(words[:end]))).exists() for end in range(2, len(words) + 1))
 
 
 def refusal(paths: list[Path]) -> CubanzError:
     return CubanzError(
         f"This run would replace files that are not its own earlier results for the same inputs: {listed(paths, 10)}. "
-        "Choose another folder, or give --overwrite (overwrite=True in Python)."
+        f"Choose another folder, or give {option('overwrite', True)}."
     )
 
 
-def _stamp(path: Path) -> list[int] | None:
-    """Any write changes the ctime, even one that puts the old size and mtime back."""
+def _size_and_times(path: Path) -> list[int] | None:
+    """A file's size, mtime and ctime. Any write changes the ctime, even one that puts the old size and mtime back."""
     try:
         status = path.stat()
     except OSError:
@@ -61,32 +54,27 @@ def _columns(path: Path) -> list[str]:
     return []
 
 
-class Receipt:
-    """What is on record for a job's result, beside what the job would make. Make this before it reads its input.
+class ResultRecord:
+    """What is on record for the table `out`, and what a job would now make of it. Make this before reading `catalog`.
 
-    The file holds the `recipe`, each output's stamp, the `tally` once all are whole, and the paths of the `result`
-    and its `pdfs`.
+    `recipe` holds all but the catalogue that decides the result. The file is JSON. It holds the `recipe`, each output's
+    size and times, the row counts (`tally`) once all are whole, and the paths of the `result` and its `pdfs`.
     """
 
-    def __init__(self, job: "Job", model: Estimator) -> None:
-        self._job = job
-        self._path = receipt_path(job.out)
-        made = {"model": model.provenance(), "keep": job.keep, "options": asdict(job.options)}
-        self._recipe = json.loads(json.dumps(made | {"input": [str(job.catalog), _stamp(job.catalog)]}))
+    def __init__(self, *, catalog: Path, out: Path, pdf: Path | None, recipe: dict[str, Any], overwrite: bool) -> None:
+        self._out = out
+        self._pdfs = [pdf] if pdf else []
+        self._outputs = [out, *self._pdfs]
+        self._overwrite = overwrite
+        self._path = record_path(out)
+        self._recipe = json.loads(json.dumps(recipe | {"input": [str(catalog), _size_and_times(catalog)]}))
         self._saved: dict[str, Any] = {}
         self._same_input = False
         self.removed: list[Path] = []  # out-of-date p(z) files that nothing has taken the place of
         with suppress(OSError, ValueError, TypeError, LookupError):
             saved = json.loads(self._path.read_bytes())
-            self._same_input = Path(saved["recipe"]["input"][0]).resolve() == job.catalog.resolve()
+            self._same_input = Path(saved["recipe"]["input"][0]).resolve() == catalog.resolve()
             self._saved = saved
-
-    @classmethod
-    @contextmanager
-    def held(cls, job: "Job", model: Estimator) -> Iterator["Receipt"]:
-        """The receipt, once no other run is at work on this result. Only its holder may change it."""
-        with writing(job.out), locked(receipt_path(job.out)):
-            yield cls(job, model)
 
     @property
     def _up_to_date(self) -> bool:
@@ -94,77 +82,86 @@ class Receipt:
 
     def _as_recorded(self, path: Path) -> bool:
         """Whether the file is the one on record. Its times are no proof, since a copy changes them."""
-        stamp = _stamp(path)
+        status = _size_and_times(path)
         recorded = self._saved.get(_key(path))
-        if not (stamp and recorded) or stamp[0] != recorded[0]:
+        if not (status and recorded):
             return False
-        if stamp[1] == recorded[1] or path != self._job.out:
+        size, modified, _ = status
+        recorded_size, recorded_modified, *_ = recorded
+        if size != recorded_size:
+            return False
+        if modified == recorded_modified or path != self._out:
             return True
         made = method_class(self._saved["recipe"]["model"]["METHOD"]).COLUMNS
         return next(iter(made)) in _columns(path)
 
     def _may_replace(self, path: Path) -> bool:
         """Yes for this input's earlier result, even if it is damaged; no for a table that has taken its place."""
-        if self._job.overwrite or not path.exists():
+        if self._overwrite or not path.exists():
             return True
         return self._same_input and _key(path) in self._saved and (self._as_recorded(path) or not _columns(path))
 
     def in_the_way(self) -> list[Path]:
         """The job's outputs that exist, and that it may not replace."""
-        return [path for path in self._job.outputs if not self._may_replace(path)]
+        return [path for path in self._outputs if not self._may_replace(path)]
 
-    def earlier(self) -> Tally | None:
-        """The tally, if this very job has been done and its outputs are as it left them."""
+    def earlier(self) -> RowCounts | None:
+        """The row counts, if this very job has been done and its outputs are as it left them."""
         if not (self._up_to_date and "tally" in self._saved):
             return None
-        untouched = all(path.exists() and self._saved.get(_key(path)) == _stamp(path) for path in self._job.outputs)
-        return Tally(*self._saved["tally"]) if untouched else None
+        untouched = all(
+            path.exists() and self._saved.get(_key(path)) == _size_and_times(path) for path in self._outputs
+        )
+        if not untouched:
+            return None
+        rows, flagged, special_values = self._saved["tally"]
+        return RowCounts(rows=rows, flagged=np.array(flagged), special_values=np.array(special_values))
 
     def _remove_recorded(self) -> None:
         """Removes the table and the p(z) files on record, unless something else has taken their place."""
-        paths = [*self._job.outputs]
-        paths += [self._job.out.with_name(key.partition(" ")[2]) for key in self._saved if key.startswith(".")]
-        if self._saved.get("result") == str(self._job.out):  # a copy of the folder has no claim on the original's
+        paths = [*self._outputs]
+        paths += [self._out.with_name(key.partition(" ")[2]) for key in self._saved if key.startswith(".")]
+        if self._saved.get("result") == str(self._out):  # a copy of the folder has no claim on the original's
             paths += map(Path, self._saved["pdfs"])
         for path in filter(self._as_recorded, paths):
             path.resolve().unlink()
-            if path not in self._job.outputs:
+            if path not in self._outputs:
                 self.removed.append(path)
 
     def _save(self) -> None:
         with in_folder_run(), whole_file(self._path) as draft:
             draft.write_text(json.dumps(self._saved))
 
-    def claim(self, draft: Path, path: Path) -> None:
+    def register(self, draft: Path, path: Path) -> None:
         """Puts a finished draft on record before it is renamed to `path`, and removes what it makes out of date.
 
-        So a kill at any moment leaves no result without a receipt, and no table beside another run's p(z).
+        So a kill at any moment leaves no result without a record, and no table beside another run's p(z).
         """
         if not self._may_replace(path):
             raise refusal([path])
         if not self._up_to_date:
             self._remove_recorded()
-            if self._may_replace(self._job.out):
-                self._job.out.resolve().unlink(missing_ok=True)
+            if self._may_replace(self._out):
+                self._out.resolve().unlink(missing_ok=True)
             self._saved = {"recipe": self._recipe}
             self._same_input = True
         path.resolve().unlink(missing_ok=True)
-        pdfs = self._saved["pdfs"] if self._saved.get("result") == str(self._job.out) else []
+        pdfs = self._saved["pdfs"] if self._saved.get("result") == str(self._out) else []
         self._saved.pop("tally", None)
-        self._saved[_key(path)] = _stamp(draft)
-        self._saved["result"] = str(self._job.out)
-        self._saved["pdfs"] = sorted({*pdfs, *map(str, self._job.outputs[1:])})
+        self._saved[_key(path)] = _size_and_times(draft)
+        self._saved["result"] = str(self._out)
+        self._saved["pdfs"] = sorted({*pdfs, *map(str, self._pdfs)})
         self._save()
 
-    def record(self, tally: Tally) -> None:
+    def mark_done(self, counts: RowCounts) -> None:
         """Marks the job as done."""
-        self._saved |= {_key(path): _stamp(path) for path in self._job.outputs}
-        self._saved["tally"] = [np.asarray(part).tolist() for part in vars(tally).values()]
+        self._saved |= {_key(path): _size_and_times(path) for path in self._outputs}
+        self._saved["tally"] = [counts.rows, counts.flagged.tolist(), counts.special_values.tolist()]
         self._save()
 
-    def withdraw(self) -> None:
+    def remove_outdated(self) -> None:
         """After a failure, removes this input's out-of-date result, which must not pass for this run's."""
         if self._same_input and not self._up_to_date:
             self._remove_recorded()
-            if not self._job.out.exists():
+            if not self._out.exists():
                 self._path.unlink()

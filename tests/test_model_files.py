@@ -14,7 +14,7 @@ import pytest
 from astropy.table import Table
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sky import assert_same
+from sky import assert_same, galaxies
 
 import cubanz
 from cubanz import CubanzError
@@ -24,6 +24,12 @@ from cubanz.methods.modelfile import FORMAT_VERSION
 SAVED = Path(__file__).parent / "models"
 MODELS = sorted(SAVED.glob("*/*.cubanz"))
 CATALOG = Table.read(SAVED / "galaxies.ecsv")
+
+
+@pytest.fixture(scope="module")
+def model():
+    """A small model, because these tests also run under the sanitizers, where training is slow."""
+    return cubanz.CuBANz(committee=2, layers=1, width=16).fit(galaxies(300, seed=1), threads=1)
 
 
 def members(path):
@@ -202,8 +208,9 @@ def test_pickles_of_the_first_release_open():
     assert (untrained.method, untrained.seed, untrained.settings.committee) == ("cubanz", 3, 2)
 
 
-def test_an_absent_optional_part_is_none(model, test_set):
-    contents = members(io.BytesIO(model._trained.contents))
+def test_an_absent_optional_part_is_none(model, test_set, tmp_path):
+    model.save(tmp_path / "m.cubanz")
+    contents = members(tmp_path / "m.cubanz")
     description = json.loads(contents["model.json"])
     del description["fingerprint"], description["target"]
     assert_same(

@@ -232,7 +232,7 @@ def test_a_draft_is_cleared_once_its_writer_is_dead(run, fields, model, output):
         model.save("n.cubanz")
 
     Path("out").mkdir()
-    code = f"from cubanz.outputs import whole_file\nwith whole_file({output!r}) as draft: input(f'{{draft}}\\n')"
+    code = f"from cubanz._util.atomic import whole_file\nwith whole_file({output!r}) as draft: input(f'{{draft}}\\n')"
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as writer:

@@ -57,7 +57,7 @@ def test_unsuitable_targets():
         far[f"mag_{band}"] += 9
     for target, message in (
         (far, "hardly overlap.*fainter"),
-        (galaxies(500, 2, "griz"), "no band u.*--bands g,r,i,z"),
+        (galaxies(500, 2, "griz"), "no band u.*bands='g,r,i,z'"),
         (galaxies(9), "9 usable rows"),
     ):
         with pytest.raises(CubanzError, match=message):
@@ -70,7 +70,7 @@ def test_zebra_without_spectra_iterates_its_prior_on_the_target():
     )
     models = [cubanz.create("zebra", learn=False).fit(near, filters="sdss", target=target) for target in (None, far)]
     priors = [
-        m.learnt.parts["state"].prior.table
+        m.fitted.state.prior.table
         for m in (*models, cubanz.create("zebra", learn=False).fit(far, filters="sdss"))
     ]
     assert np.allclose(priors[1], priors[2], atol=1e-4) and not np.allclose(priors[0], priors[1], atol=0.1)

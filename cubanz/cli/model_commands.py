@@ -10,7 +10,7 @@ from .._util.messages import log
 from ..errors import CubanzError, listed
 from ..methods.registry import METHODS
 from .group import cubanz
-from .options import column_options, pairs, seed_option, set_option, threads_option, weights_option
+from .options import column_options, method_settings, seed_option, set_option, threads_option, weights_option
 from .printing import show
 
 
@@ -37,7 +37,7 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
     from ..io.files import split_part
     from ..methods.estimator import create
 
-    model = create(method, seed, **pairs(settings))
+    model = create(method, seed, **method_settings(settings))
     picture = options["target"] and f"{output.removesuffix('.cubanz')}_coverage.png"
     check_outputs([output, picture], [split_part(name)[0] for name in (catalog, options["target"]) if name])
     model.fit(catalog, **options).save(output)
@@ -92,5 +92,5 @@ def classic(names: str, settings: tuple[str, ...], seed: int, threads: int | Non
     from ..methods.estimator import create
     from ..workflows.classic import run_classic
 
-    checked = asdict(create("published", seed, **pairs(settings)).settings)
+    checked = asdict(create("published", seed, **method_settings(settings)).settings)
     show({"Scores on the test set": run_classic(names, threads, **checked)})

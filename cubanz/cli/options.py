@@ -46,3 +46,13 @@ def pairs(texts: Iterable[str], option: str = "--set", form: str = "KEY=VALUE") 
             raise CubanzError(f"{option} takes {form}, not {text!r}.")
         found[key.strip()] = value.strip()
     return found
+
+
+def method_settings(texts: Iterable[str]) -> dict[str, str]:
+    """What `--set` gave, as a dict. A name that is one of the running command's own options is an error."""
+    settings = pairs(texts)
+    flags = {flag for parameter in click.get_current_context().command.params for flag in parameter.opts}
+    for name in settings:
+        if f"--{name}" in flags:
+            raise CubanzError(f"{name} is not a setting. Give it as an option of its own: --{name}.")
+    return settings

@@ -93,7 +93,10 @@ def predict_partitions(
     Examples
     --------
     >>> import dask.dataframe as dd
-    >>> frame = dd.from_pandas(test.to_pandas(), npartitions=2)
+    >>> import pandas as pd
+    >>> import pyarrow as pa
+    >>> table = pa.table({name: test[name].tolist() for name in test.colnames})
+    >>> frame = dd.from_pandas(table.to_pandas(types_mapper=pd.ArrowDtype), npartitions=2)
     >>> cubanz.predict_partitions(model, frame)["z_phot"].compute().shape
     (2000,)
     """

@@ -15,6 +15,7 @@ from ..pdfs.base import Pdfs
 from ..pdfs.grids import Grids
 from ..pdfs.mixtures import Mixtures
 
+# ceci ends each stage's docstring with a Parameters section, which it makes from the stage's `config_options`.
 SHARED = {
     "bands": Param(list, [], msg="Magnitude columns, in order of wavelength. By default they are found by name."),
     "err_bands": Param(list, [], msg="Their error columns."),
@@ -32,29 +33,14 @@ class CuBANzInformer(CatInformer):
 
     A magnitude of NaN is an unobserved band. A row whose redshift is NaN is not learnt from.
 
-    Parameters
-    ----------
-    method : str, default "cubanz"
-        The method's name.
-    settings : dict, optional
-        Its settings.
-    seed : int, default 0
-        The random seed.
-    redshift_col : str, default "redshift"
-        The column of spectroscopic redshifts.
-    bands, err_bands : list of str, optional
-        The magnitude columns in order of wavelength, and their errors. By default they are found by name.
-    column_options : dict, optional
-        Other column options, such as ``{"unit": "uJy"}``.
-    threads : int, default 1
-        For each process.
-
     Examples
     --------
     >>> from cubanz.integrations.rail import CuBANzInformer
     >>> from rail.core.data import TableHandle
     >>> stage = CuBANzInformer.make_stage(name="train", method="annz", redshift_col="Z", hdf5_groupname="")
-    >>> stage.inform(TableHandle("spectra", data=train[:500])).data.bands
+    >>> handle = stage.inform(TableHandle("spectra", data=train[:500]))  # doctest: +ELLIPSIS
+    20... Inserting handle into data store...
+    >>> handle.data.bands
     ('u', 'g', 'r', 'i', 'z')
     """
 
@@ -84,19 +70,6 @@ class CuBANzEstimator(CatEstimator):
     `estimate` returns a handle to a qp ensemble. A magnitude of NaN is an unobserved band. A galaxy with too few bands
     has flag 1, a `z_phot` of NaN and a broad p(z).
 
-    Parameters
-    ----------
-    model : handle or path
-        From `CuBANzInformer`, or a .cubanz file.
-    qp_representation : {"mixmod", "interp"}, default "mixmod"
-        Gaussian mixtures where the method gives them, or values on the grid of `zmin`, `zmax` and `nzbins`.
-    bands, err_bands : list of str, optional
-        The magnitude columns in order of wavelength, and their errors. By default they are found by name.
-    column_options : dict, optional
-        Other column options, such as ``{"unit": "uJy"}``.
-    threads : int, default 1
-        For each process.
-
     Examples
     --------
     >>> from cubanz.integrations.rail import CuBANzEstimator
@@ -104,7 +77,9 @@ class CuBANzEstimator(CatEstimator):
     >>> model.save("my.cubanz")
     >>> stage = CuBANzEstimator.make_stage(name="measure", model="my.cubanz", hdf5_groupname="")
     >>> galaxies = {name: np.array(test[name]) for name in test.colnames}
-    >>> stage.estimate(TableHandle("galaxies", data=galaxies)).data.npdf
+    >>> handle = stage.estimate(TableHandle("galaxies", data=galaxies))  # doctest: +ELLIPSIS
+    20... Inserting handle into data store...
+    >>> int(handle.data.npdf)
     2000
     """
 

@@ -59,7 +59,7 @@ def _options_for(sources: Sequence[Source], options: ColumnOptions) -> list[Colu
 def _train(
     model: RedshiftEstimator[Any, Any], study_notes: list[str], train: Source, target: Source | None, **options: Any
 ) -> float:
-    """Trains the model, and returns the seconds that it took. A catalogue that cannot be a target does not stop the training."""
+    """Trains the model, without the target if that is unsuitable. Returns the seconds that it took."""
     start = perf_counter()
     with held_back() as warnings:
         try:

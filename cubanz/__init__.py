@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from .integrations.dask import predict_partitions as predict_partitions
     from .methods.annz import ANNz as ANNz
     from .methods.default import CuBANz as CuBANz
+    from .methods.estimator import create as create
     from .methods.estimator import load as load
     from .methods.published import Published as Published
-    from .methods.estimator import create as create
     from .methods.star_galaxy import StarGalaxy as StarGalaxy
     from .pdfs.base import Pdfs as Pdfs
     from .results import Flag as Flag

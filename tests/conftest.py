@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from sky import galaxies
 
 import cubanz
-from cubanz.cli.base import cubanz as command
+from cubanz.cli.group import cubanz as command
 
 settings.register_profile(
     "quick",

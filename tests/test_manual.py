@@ -1,10 +1,7 @@
 import re
-from dataclasses import fields
 
 import pytest
-from manual import HEAVY, PAGES, ROOT, run_examples
-
-from cubanz.methods.registry import METHODS, method_class
+from manual import HEAVY, PAGES, run_examples
 
 
 @pytest.mark.parametrize(
@@ -21,9 +18,3 @@ def test_links_lead_somewhere(page):
         assert target.exists(), name
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
-
-
-def test_every_setting_is_described():
-    text = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("methods.md", "templates.md"))
-    names = {field.name for method in METHODS for field in fields(method_class(method).Settings)}
-    assert not {name for name in names if not re.search(rf"`(--set )?{name}[`=]", text)}

@@ -70,8 +70,7 @@ def test_zebra_without_spectra_iterates_its_prior_on_the_target():
     )
     models = [cubanz.create("zebra", learn=False).fit(near, filters="sdss", target=target) for target in (None, far)]
     priors = [
-        m.fitted.state.prior.table
-        for m in (*models, cubanz.create("zebra", learn=False).fit(far, filters="sdss"))
+        m.fitted.state.prior.table for m in (*models, cubanz.create("zebra", learn=False).fit(far, filters="sdss"))
     ]
     assert np.allclose(priors[1], priors[2], atol=1e-4) and not np.allclose(priors[0], priors[1], atol=0.1)
 

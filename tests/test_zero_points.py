@@ -40,7 +40,9 @@ def test_train_and_nz_stop_unless_the_mismatch_is_allowed(model, test_set):
         lambda **options: model.nz(wrong, BINS, **options),
         lambda **options: model.nz(test_set, BINS, reference=wrong, **options),
     ):
-        with pytest.raises(CubanzError, match=r"i is 0\.1\d+ mag too faint.*Add -0\.1\d+ to its i.*--allow-mismatch"):
+        with pytest.raises(
+            CubanzError, match=r"i is 0\.1\d+ mag too faint.*Add -0\.1\d+ to its i.*allow_mismatch=True"
+        ):
             work()
         with pytest.warns(CubanzWarning, match="zero points"):
             work(allow_mismatch=True)

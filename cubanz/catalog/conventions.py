@@ -6,10 +6,6 @@ from typing import Literal
 import numpy as np
 
 # The text reader needs these conventions too, so they are defined in a lower layer.
-from .._util.identifiers import IDS as IDS
-from .._util.identifiers import POSITIONS as POSITIONS
-from .._util.identifiers import first_present as first_present
-from .._util.identifiers import identifiers as identifiers
 
 Extinction = Literal["corrected", "uncorrected"]
 

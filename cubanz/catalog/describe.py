@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._util.identifiers import IDS, POSITIONS, first_present
 from ..io.values import as_floats
 from ..photometry import Photometry
-from .conventions import IDS, POSITIONS, first_present, has_redshift
+from .conventions import has_redshift
 from .layout import find_redshift
 from .opening import open_catalog
 from .options import ColumnOptions

@@ -68,7 +68,7 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
     reader = PhotometryReader(source, options, origin)
     if absent := [band for band in origin.bands if band not in reader.layout.columns]:
         raise CubanzError(
-            f"The target {source.label} has no band {listed(absent)}, so it cannot be compared "
+            f"The target, {source.label}, has no band {listed(absent)}, so it cannot be compared "
             "with the spectra. Train on the bands that both have, with "
             f"{option('bands', ','.join(reader.layout.columns))}."
         )
@@ -78,7 +78,7 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
     photometry = photometry.take(photometry.measurable())
     if len(photometry) < FEWEST_TARGETS:
         raise CubanzError(
-            f"The target {source.label} has {len(photometry)} usable rows. Give {FEWEST_TARGETS} or more."
+            f"The target, {source.label}, has {len(photometry)} usable rows. Give {FEWEST_TARGETS} or more."
         )
     return photometry
 

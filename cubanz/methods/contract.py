@@ -18,13 +18,14 @@ from .._util.names import name_list
 from .._util.settings import Seeded, SettingsT, parameters_section, parse_settings, setting_values
 from .._util.threads import Pool
 from ..catalog.options import ColumnOptions
+from ..catalog.stream import Reader
 from ..errors import CubanzError, listed, option
 from ..io.rows import PIECE_ROWS
 from ..io.source import Chunk
 from ..pdfs.base import Pdfs
 from ..results import Flag
 from .modelfile import ModelFile, refusing_damage, to_bytes
-from .prediction import Prediction, Reader
+from .prediction import Prediction
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -114,7 +115,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         """The scores on a catalogue that holds the truth."""
 
     @abstractmethod
-    def reader(self, catalog: Any, options: ColumnOptions) -> Reader:
+    def reader(self, catalog: Any, options: ColumnOptions) -> Reader[Any]:
         """What turns this catalogue's rows into the inputs of `answer`."""
 
     @abstractmethod

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
+from .._util.identifiers import identifiers
 from .._util.messages import log, warn
 from .._util.names import name_list
-from ..catalog.conventions import identifiers
 from ..catalog.options import ColumnOptions
 from ..catalog.stream import CatalogStream, Piece, Reader
 from ..coverage.zero_points import FEWEST_ROWS, SAMPLED_ROWS, ZeroPoints

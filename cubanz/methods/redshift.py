@@ -165,7 +165,19 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         """
         from .tomography import tomography  # it imports astropy's tables, which is slow
 
-        return tomography(self, catalog, bins, weights, reference, ColumnOptions.of(columns), threads)
+        options = ColumnOptions.of(columns)
+        return tomography(
+            self.fitted,
+            self.reader(catalog, options),
+            options,
+            bins=bins,
+            weights=weights,
+            reference=reference,
+            seed=self.seed,
+            piece_rows=self.piece_rows,
+            meta=self.provenance(),
+            threads=threads,
+        )
 
     def target_figure(self) -> "Figure":
         """Draws where the target's galaxies lie in each magnitude and colour, and which the spectra do not cover.

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._util.identifiers import POSITIONS, first_present
 from ..assess.sky import SkyCheck, SkySection
-from ..catalog.conventions import EXTINCTIONS, POSITIONS, first_present
+from ..catalog.conventions import EXTINCTIONS
 from ..catalog.options import ColumnOptions
 from ..catalog.stream import CatalogStream, Piece
 from ..errors import option

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._util.identifiers import IDS, POSITIONS, first_present
 from .._util.messages import held_back
 from .._util.threads import Pool, slices
 from ..assess.sky import SkyCheck, SkySection
 from ..assess.study import Study
 from ..bands import wavelength
-from ..catalog.conventions import IDS, POSITIONS, first_present
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.repeats import SAME_OBJECT

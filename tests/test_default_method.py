@@ -35,10 +35,9 @@ def test_columns_follow_from_the_pdf(model, test_set):
     assert result.meta["MODELSHA"] == model.hash and result.meta["METHOD"] == "cubanz"
 
 
-def test_each_nearby_cluster_adds_a_gaussian(model, test_set):
-    assert model.info()["clusters"] >= 4
-    assert model.predict_pdf(test_set).weights.shape[1] == 12
-    assert CuBANz(experts=False, **QUICK).fit(galaxies(1000)).predict_pdf(test_set).weights.shape[1] == 8
+def test_experts_add_a_gaussian_for_each_nearby_cluster(model, test_set):
+    assert model.predict_pdf(test_set).weights.shape[1] == 8
+    assert CuBANz(experts=True, **QUICK).fit(galaxies(3000, seed=1)).predict_pdf(test_set).weights.shape[1] == 12
 
 
 def test_a_seed_gives_the_same_bytes_at_any_thread_count():

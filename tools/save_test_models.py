@@ -10,7 +10,7 @@ from cubanz.methods.modelfile import FORMAT_VERSION
 
 TESTS = Path(__file__).parents[1] / "tests"
 SMALL = {
-    "cubanz": {"committee": 1, "layers": 2, "width": 16, "min_members": 3},
+    "cubanz": {"experts": True, "committee": 1, "layers": 2, "width": 16, "min_members": 3},
     "published": {"min_members": 3, "delta_z": 0.05, "whole_epochs": 300, "cluster_epochs": 50},
     "annz": {"committee": 2, "iterations": 50},
     "bpz": {"z_step": 0.05, "interpolate": 0, "templates": "cww"},

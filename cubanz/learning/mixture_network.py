@@ -34,7 +34,7 @@ TRUST = 300
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings(PhotometrySettings):
-    experts: Annotated[bool, About("Add a Gaussian to p(z) from each of a galaxy's four nearest clusters")] = True
+    experts: Annotated[bool, About("Add a Gaussian to p(z) from each of a galaxy's four nearest clusters")] = False
     committee: Annotated[int, About("Networks in the committee", 1, 32)] = 4
     layers: Annotated[int, About("Hidden layers in each network", 1, kernels.LAYER_LIMIT - 1)] = 4
     width: Annotated[int, About("Nodes in a layer; 0 is 48, or 64 from 50,000 spectra", 0, kernels.WIDTH_LIMIT)] = 0

@@ -130,7 +130,7 @@ def test_errors_can_be_ignored(model, test_set):
     bare = galaxies(1500, seed=2, errors=False)
     trained = CuBANz(use_errors=False, **QUICK).fit(galaxies(300))
     assert_same(trained.predict(bare), trained.predict(test_set))
-    with pytest.raises(CubanzError, match=r"trained with errors.*use_errors=false"):
+    with pytest.raises(CubanzError, match=r"trained with errors.*use_errors=False"):
         model.predict(bare)
 
 

@@ -1,4 +1,4 @@
-"""The examples in docstrings run. They may use `cubanz`, `np`, the demo's `train` and `test` tables, and its `model`."""
+"""The examples in docstrings run. They may use `cubanz`, `np`, and the demo's `train`, `test` and `model`."""
 
 import doctest
 import importlib

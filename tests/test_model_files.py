@@ -19,7 +19,7 @@ from sky import assert_same, galaxies
 import cubanz
 from cubanz import CubanzError
 from cubanz.methods.estimator import from_bytes
-from cubanz.methods.modelfile import FORMAT_VERSION
+from cubanz.methods.saving.modelfile import FORMAT_VERSION
 
 SAVED = Path(__file__).parent / "models"
 MODELS = sorted(SAVED.glob("*/*.cubanz"))
@@ -101,7 +101,7 @@ def test_foreign_newer_and_oversized_files(monkeypatch):
     ):
         with pytest.raises(CubanzError, match=message):
             from_bytes(data)
-    monkeypatch.setattr("cubanz.methods.modelfile.SIZE_LIMIT", 1_000_000)
+    monkeypatch.setattr("cubanz.methods.saving.modelfile.SIZE_LIMIT", 1_000_000)
     with pytest.raises(CubanzError, match="unpacks to over"):
         from_bytes(zipped(contents | {"big.npy": bytes(2_000_000)}, zipfile.ZIP_DEFLATED))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import cubanz
-from cubanz.methods.modelfile import FORMAT_VERSION
+from cubanz.methods.saving.modelfile import FORMAT_VERSION
 
 TESTS = Path(__file__).parents[1] / "tests"
 SMALL = {

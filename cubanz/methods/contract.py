@@ -24,8 +24,8 @@ from ..io.rows import PIECE_ROWS
 from ..io.source import Chunk
 from ..pdfs.base import Pdfs
 from ..results import Flag
-from .modelfile import ModelFile, refusing_damage, to_bytes
 from .prediction import Prediction
+from .saving.modelfile import ModelFile, refusing_damage, to_bytes
 
 if TYPE_CHECKING:
     from astropy.table import Table

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeAlias, overload
 
 from .._util.atomic import PathName
 from ..errors import CubanzError, listed, suggestion
-from .modelfile import ModelFile, refusing_damage
 from .registry import METHODS
+from .saving.modelfile import ModelFile, refusing_damage
 
 if TYPE_CHECKING:
     from .redshift import RedshiftEstimator

@@ -163,7 +163,7 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         >>> table["nz"].shape
         (2, 100)
         """
-        from .tomography import tomography  # it imports astropy's tables, which is slow
+        from .binning.tomography import tomography  # it imports astropy's tables, which is slow
 
         options = ColumnOptions.of(columns)
         return tomography(

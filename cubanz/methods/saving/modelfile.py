@@ -16,8 +16,8 @@ from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from .._util.model_checks import InconsistentModelError, require
-from ..errors import CubanzError
+from ..._util.model_checks import InconsistentModelError, require
+from ...errors import CubanzError
 from .migrations import FORMAT_VERSION, migrated
 
 SIZE_LIMIT = 1 << 30  # bytes, unpacked

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from astropy.table import Row, Table
 
-from .._util.messages import warn
-from .._util.threads import Pool
-from ..assess.metrics import FEWEST, effective_size
-from ..coverage.cells import Cells, cell_coordinates
-from ..coverage.target import Reference, density_ratio
-from ..learning.inputs import AsinhTransform
-from ..pdfs.base import Pdfs
-from ..photometry import Photometry
-from .fitted import RedshiftModel
+from ..._util.messages import warn
+from ..._util.threads import Pool
+from ...assess.metrics import FEWEST, effective_size
+from ...coverage.cells import Cells, cell_coordinates
+from ...coverage.target import Reference, density_ratio
+from ...learning.inputs import AsinhTransform
+from ...pdfs.base import Pdfs
+from ...photometry import Photometry
+from ..fitted import RedshiftModel
 
 # Two right estimates exceed each of these by chance 1% of the time.
 MEAN_SIGMAS = 2.6  # the difference of their means, over its error

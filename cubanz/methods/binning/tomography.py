@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from .._util.messages import log, warn
-from .._util.threads import Pool
-from ..assess.binned import checked_edges
-from ..catalog.options import ColumnOptions
-from ..catalog.sample import read_sample
-from ..catalog.stream import CatalogStream, Piece, Reader
-from ..coverage.target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, Reference, options_for_another
-from ..errors import CubanzError, option
-from ..io.rows import Reservoir, WeightSource
-from ..io.source import Chunk, chunk_rows
-from ..photometry import Photometry
-from ..results import Flag
+from ..._util.messages import log, warn
+from ..._util.threads import Pool
+from ...assess.binned import checked_edges
+from ...catalog.options import ColumnOptions
+from ...catalog.sample import read_sample
+from ...catalog.stream import CatalogStream, Piece, Reader
+from ...coverage.target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, Reference, options_for_another
+from ...errors import CubanzError, option
+from ...io.rows import Reservoir, WeightSource
+from ...io.source import Chunk, chunk_rows
+from ...photometry import Photometry
+from ...results import Flag
+from ..fitted import RedshiftModel
+from ..training import FEWEST_SPECTRA
 from .bin_checks import BinCheck
-from .fitted import RedshiftModel
-from .training import FEWEST_SPECTRA
 
 CELLS = 100  # of n(z): a step of about 0.01 for a survey that ends at z = 1, which is finer than any p(z)
 TAIL_ROOM = 1.25  # n(z) runs at least this far past the last bin's edge, as a ratio, to hold that bin's tail

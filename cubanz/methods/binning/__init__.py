@@ -1,0 +1,1 @@
+"""The redshift distributions of tomographic bins."""

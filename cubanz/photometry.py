@@ -91,6 +91,13 @@ class Spectra:
         groups = None if self.groups is None else self.groups[rows]
         return Spectra(self.photometry.take(rows), self.z[rows], self.weights[rows], groups)
 
+    @staticmethod
+    def join(parts: Sequence["Spectra"]) -> "Spectra":
+        """The rows of all these parts, each as a galaxy of its own."""
+        z = np.concatenate([part.z for part in parts])
+        weights = np.concatenate([part.weights for part in parts])
+        return Spectra(Photometry.join([part.photometry for part in parts]), z, weights)
+
     @property
     def galaxy_numbers(self) -> np.ndarray:
         """Each row's galaxy, numbered from 0."""

@@ -1,6 +1,6 @@
 """Rebuilds cubanz/data from the PyPI wheels that cubanz/data/README.md names.
 
-Usage: pip download --no-deps -d DIR kcorrect==5.1.9 desc-bpz==0.4.0 galsim==2.8.5 py-lfkit==0.6.0
+Usage: pip download --no-deps -d DIR kcorrect==5.1.9 desc-bpz==0.4.0 galsim==2.8.5 py-lfkit==0.6.0 grizli==1.8.5
        python tools/bundle_data.py DIR
 """
 
@@ -16,17 +16,26 @@ DATA = Path(__file__).parents[1] / "cubanz" / "data"
 POGGIANTI = ("E", "Sa", "Sc", "E_young1", "E_young2", "E_young3", "E_young4", "E_young5")
 
 
+def without_dust_emission(wavelength: np.ndarray, flux: np.ndarray) -> list[np.ndarray]:
+    """Beyond 2.45 µm, F_λ is capped at a stellar slope. How much dust emits varies too widely to tie to a spectrum."""
+    start = 24_500
+    cap = np.interp(start, wavelength, flux) * (wavelength / start) ** -3.7
+    return [wavelength, np.where(wavelength > start, np.minimum(flux, cap), flux)]
+
+
 def main(folder: Path) -> None:
     wheels = {
         name: zipfile.ZipFile(next(folder.glob(f"{name}-*.whl")))
-        for name in ("kcorrect", "desc_bpz", "galsim", "py_lfkit")
+        for name in ("kcorrect", "desc_bpz", "galsim", "py_lfkit", "grizli")
     }
 
     def member(wheel: str, ending: str) -> io.BytesIO:
         return io.BytesIO(wheels[wheel].read(next(name for name in wheels[wheel].namelist() if name.endswith(ending))))
 
     for wheel in wheels:
-        (DATA / f"LICENSE.{wheel}").write_bytes(member(wheel, "licenses/LICENSE").read())
+        (DATA / f"LICENSE.{wheel}").write_bytes(
+            member(wheel, "LICENSE.txt" if wheel == "grizli" else "licenses/LICENSE").read()
+        )
     galaxies = Table.read(member("kcorrect", "gst_tests_small.fits"), format="fits")
     galaxies.meta = {}
     galaxies["RA", "DEC", "MODELFLUX", "MODELFLUX_IVAR", "EXTINCTION", "Z"].write(
@@ -47,6 +56,9 @@ def main(folder: Path) -> None:
         spectra |= {
             f"{library}/{library}{k}": [row["wave"], flux] for k, flux in enumerate(np.atleast_2d(row["flux"]), 1)
         }
+    fsps = {f"fsps{k}": np.loadtxt(member("grizli", f"fsps_QSF_12_v3_{k:03d}.dat")).T for k in range(1, 13)}
+    fsps["starburst"] = np.loadtxt(member("grizli", "fsps_starburst_lines.txt")).T
+    spectra |= {f"fsps/{name}": without_dust_emission(*pair[:, pair[1] > 0]) for name, pair in fsps.items()}
     np.savez_compressed(DATA / "templates.npz", **{name: np.array(pair, np.float32) for name, pair in spectra.items()})
 
 

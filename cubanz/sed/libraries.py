@@ -10,7 +10,7 @@ from ..errors import CubanzError, listed
 from ..io.files import reading
 from .curves import Curve, read_text
 
-BUNDLED = ("cww", "cwwsb4", "poggianti", "lrg", "kcorrect")
+BUNDLED = ("cww", "cwwsb4", "poggianti", "lrg", "kcorrect", "fsps")
 
 
 def load_library(templates: str) -> list[Curve]:

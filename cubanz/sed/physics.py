@@ -41,6 +41,11 @@ def dimming(z: np.ndarray) -> np.ndarray:
     return _cosmology().distmod(np.maximum(z, 1e-4)).value - 2.5 * np.log10(1 + z)
 
 
+def comoving_volume(z: np.ndarray) -> np.ndarray:
+    """Mpc³ for each steradian and unit of redshift."""
+    return _cosmology().differential_comoving_volume(z).value
+
+
 def template_error(rest: np.ndarray) -> np.ndarray:
     """How much worse templates are than at 5500 Å: about 3.5 times at 1500 Å and at 2 µm."""
     return 1 + 8 * np.log10(rest / 5500) ** 2

@@ -19,6 +19,10 @@ POGGIANTI = ("E", "Sa", "Sc", "E_young1", "E_young2", "E_young3", "E_young4", "E
 def without_dust_emission(wavelength: np.ndarray, flux: np.ndarray) -> list[np.ndarray]:
     """Beyond 2.45 µm, F_λ is capped at a stellar slope. How much dust emits varies too widely to tie to a spectrum."""
     start = 24_500
+    if wavelength[-1] < 1e6:  # the starburst ends at 4 µm, and is continued at that slope
+        more = np.geomspace(wavelength[-1], 1e6, 100)[1:]
+        flux = np.r_[flux, np.full(len(more), np.inf)]
+        wavelength = np.r_[wavelength, more]
     cap = np.interp(start, wavelength, flux) * (wavelength / start) ** -3.7
     return [wavelength, np.where(wavelength > start, np.minimum(flux, cap), flux)]
 

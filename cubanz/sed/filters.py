@@ -1,5 +1,6 @@
 """Filter curves, in response per photon: speclite's sets, or a folder of the user's."""
 
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .._util.names import name_list
-from ..bands import match_bands
+from ..bands import match_bands, wavelength
 from ..errors import CubanzError, listed, option, suggestion
 from ..photometry import Origin
 from .curves import Curve
@@ -19,6 +20,8 @@ SETS = {
     "2mass": ("twomass", ""), "cfht": ("cfht_megacam", ""),
 }  # fmt: skip
 LEGACY_SETS = {("S",): "decam,wise", ("N",): "BASS,MzLS,wise"}  # by PHOTSYS
+TYPICAL_LETTERS = ("fuv", "nuv", "u", "g", "r", "i", "z", "y", "j", "h", "k", "ks", "w1", "w2", "w3", "w4")
+TYPICAL_WIDTHS = ((r"\dm$", 0.1), (r"\dn$|nb\d", 0.015), (r"(ia|ib|^j)\d", 0.04))  # in ln(wavelength); else 0.22
 
 
 def implied_filters(origin: Origin) -> str:
@@ -27,8 +30,7 @@ def implied_filters(origin: Origin) -> str:
     implied = LEGACY_SETS.get(origin.systems) if origin.survey == "Legacy Surveys" else implied  # type: ignore[arg-type]
     if implied is None:
         raise CubanzError(
-            f"Template fits need the filter curves of {listed(origin.bands)}, and the columns "
-            "do not say which they are. "
+            f"Synthetic photometry needs the filter curves of {listed(origin.bands)}, and the columns do not say which they are. "
             f"Give {option('filters')}: one or more of {listed(SETS)} or speclite's other sets, or a folder of curves."
         )
     return implied
@@ -96,3 +98,21 @@ def mean_wavelength(curve: Curve) -> float:
     return float(
         np.trapezoid(curve.value * curve.wavelength, curve.wavelength) / np.trapezoid(curve.value, curve.wavelength)
     )
+
+
+def typical_filters(bands: Sequence[str]) -> list[Curve] | None:
+    """A likely curve for each band, from its name alone. None unless every name tells a wavelength.
+
+    The usual letters get the curves of the best known surveys. Any other band gets a box, as wide as its name suggests.
+    """
+    optical = "lsst" if "y" in map(str.lower, bands) else "sdss"
+    curves = []
+    for band in bands:
+        if (centre := wavelength(band)) is None:
+            return None
+        if band.lower() in TYPICAL_LETTERS:
+            curves += load_filters(f"{optical},2mass,wise,galex", [band])
+        else:
+            width = next((width for pattern, width in TYPICAL_WIDTHS if re.search(pattern, band.lower())), 0.22)
+            curves.append(Curve(band, centre * np.exp(width * np.array([-0.55, -0.45, 0.45, 0.55])), np.array([0, 1.0, 1, 0])))
+    return curves

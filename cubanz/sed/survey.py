@@ -28,7 +28,7 @@ def reference_band(photometry: Photometry) -> int:
         return int(np.flatnonzero(usual)[-2:][0])
     with np.errstate(invalid="ignore", divide="ignore"):
         significance = np.nan_to_num(photometry.flux / photometry.error, posinf=0)
-    # Errors often have a floor, so the faint end decides. A red band wins a tie, since distant galaxies drop out of blue.
+    # Errors often have a floor, so the faint end decides. A red band wins a tie, since far galaxies drop out of blue.
     faint = np.percentile(significance, 20, axis=1) * usual
     return int(np.flatnonzero(usual & (faint >= min(0.9 * faint.max(), faint.max())))[-1])
 

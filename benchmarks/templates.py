@@ -29,6 +29,7 @@ def accuracy(name: str) -> Iterator[list[str]]:
     train, test = common.catalogue(f"{name}_train"), common.catalogue(f"{name}_test")
     for preset, paper in PAPER.items():
         cells = []
+        raw = trained(preset, train, learn=False, simulate=False).evaluate(test)
         for learn in (False, True):
             model = trained(preset, train, learn=learn)
             scores, own = model.evaluate(test), cubanz.scores(test["redshift"], model.predict(test)["z_phot"])
@@ -36,7 +37,7 @@ def accuracy(name: str) -> Iterator[list[str]]:
                 f"{own['rms']:.4f}, {own['bias']:+.4f}",
                 f"{scores['rms']:.4f}",
                 f"{scores['nmad']:.4f}",
-                f"{scores['coverage68']:.2f}",
+                f"{scores['coverage68']:.2f}" + ("" if learn else f" (raw {raw['coverage68']:.2f})"),
             ]
         yield [preset, *[paper] * (name == "twoslaq"), *cells]
 
@@ -44,7 +45,7 @@ def accuracy(name: str) -> Iterator[list[str]]:
 def odds() -> Iterator[list[str]]:
     test = common.catalogue("twoslaq_test")
     for label, settings in (
-        ("assumed errors", {"learn": False}),
+        ("assumed errors", {"learn": False, "simulate": False}),
         ("learnt errors", {"learn_prior": False, "zero_points": False}),
     ):
         result = trained("bpz", common.catalogue("twoslaq_train"), prior="flat", **settings).predict(test)
@@ -62,7 +63,7 @@ def odds() -> Iterator[list[str]]:
 def deep() -> Iterator[list[str]]:
     folder = common.data_folder() / "sed/hdfn"
     for preset, settings in (("bpz", {"z_max": 6}), ("deep-field", {})):
-        model = cubanz.create(preset, learn=False, **settings).fit(
+        model = cubanz.create(preset, learn=False, simulate=False, **settings).fit(
             folder / "hdfn_fs99_eazy.cat", filters=folder / "filters"
         )
         scores = model.evaluate(folder / "hdfn_fs99_eazy.cat")
@@ -93,7 +94,7 @@ def speed() -> Iterator[list[str]]:
         bpz_build, bpz_rate = bpz_times(test, Path(folder))
     yield ["the real BPZ", "22", f"{bpz_build:.2f}", f"{bpz_rate:,.0f}", ""]
     for preset in PAPER:
-        seconds, model = timed(lambda p=preset: trained(p, test, learn=False), 2)
+        seconds, model = timed(lambda p=preset: trained(p, test, learn=False, simulate=False), 2)
         fit = model.fitted.state
         rows = large[: 30_000 if preset in ("hyperz-bc", "deep-field") else None]
         rate, compared = len(rows) / timed(lambda m=model, r=rows: m.predict(r, threads=1))[0], ""

@@ -41,7 +41,11 @@ def test_agreement(data, name, run_name):
         settings |= {"error_floor": 0}
         for band in "ugriz":
             table[f"mag_err_{band}"] = 0.3 if band == "u" else 0.05
-    ours = cubanz.create(preset, learn=False, **settings).fit(table, filters=filters).predict(table)[column]
+    ours = (
+        cubanz.create(preset, learn=False, simulate=False, **settings)
+        .fit(table, filters=filters)
+        .predict(table)[column]
+    )
     theirs = Table.read(data / f"sed/peer_answers/{name}.fits")[f"z_{run_name}"]
     assert np.mean(np.abs(np.array(ours) - np.array(theirs)) < 0.0201) >= (0.93 if name == "hdfn" else 0.99)
 
@@ -53,7 +57,11 @@ def test_agreement(data, name, run_name):
 def test_hubble_deep_field(data, preset, settings, nmad, peer):
     """We have no more outliers than the real program, but for one galaxy that may lie near the cut."""
     path = data / "sed/hdfn/hdfn_fs99_eazy.cat"
-    scores = cubanz.create(preset, learn=False, **settings).fit(path, filters=data / "sed/hdfn/filters").evaluate(path)
+    scores = (
+        cubanz.create(preset, learn=False, simulate=False, **settings)
+        .fit(path, filters=data / "sed/hdfn/filters")
+        .evaluate(path)
+    )
     z = np.array(hdfn(data)["z_spec"])
     their_z = np.array(Table.read(data / "sed/peer_answers/hdfn.fits")[f"z_{peer}"])
     their_outliers = np.sum(np.abs(their_z - z)[z > 0] > 0.15 * (1 + z[z > 0]))

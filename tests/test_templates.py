@@ -24,6 +24,7 @@ from cubanz.templatefit.build import build_model
 from cubanz.templatefit.settings import TemplateSettings
 
 SDSS = speclite.filters.load_filters("sdss2010-*")
+RAW = {"learn": False, "simulate": False}
 
 
 def speclite_magnitudes(curve, z):
@@ -80,7 +81,7 @@ EXTRAS = {"hyperz-cww": ["z_lo_chi2", "z_hi_chi2"], "bpz": ["z_ml", "z_lo90", "z
 def test_presets_recover_redshifts(preset, notes):
     table = synthetic(PRESETS[preset], 200)
     table["mag_u"][::9] = np.nan
-    model = cubanz.create(preset, learn=False).fit(table, filters="sdss")
+    model = cubanz.create(preset, **RAW).fit(table, filters="sdss")
     result = model.predict(table)
     assert "Redshift grid: 0 to" in notes.text and result.colnames[10:] == ["chi2", "template", *EXTRAS.get(preset, [])]
     assert np.median(np.abs(result["z_phot"] - table["redshift"])) < (0.04 if preset == "deep-field" else 0.02)
@@ -92,7 +93,7 @@ def test_presets_recover_redshifts(preset, notes):
 
 def test_flags_and_non_detections():
     table = synthetic("cww:1", 300)
-    model = cubanz.create("hyperz-cww", learn=False, z_max=0.5).fit(table[:0], filters="sdss")
+    model = cubanz.create("hyperz-cww", z_max=0.5, **RAW).fit(table[:0], filters="sdss")
     assert np.mean(model.predict(table[np.abs(table["redshift"] - 0.562) < 0.01])["flags"] & Flag.GRID_EDGE > 0) > 0.8
     rows = table[[np.abs(table["redshift"] - 0.3).argmin()] * 5]
     rows["mag_r"][1] += 1
@@ -118,14 +119,15 @@ def test_learning_helps_and_calibrates(preset, step, change):
     for table in (train, test) if preset == "lephare" else ():
         table["mag_g"] += 0.2
     plain, taught = (
-        cubanz.create(preset, learn=learn).fit(train, filters="sdss", threads=1) for learn in (False, True)
+        cubanz.create(preset, learn=learn, simulate=False).fit(train, filters="sdss", threads=1)
+        for learn in (False, True)
     )
     assert taught.info()[step].startswith("kept") and step not in plain.info()
     assert (
         taught.evaluate(test)["crps"] < 0.9 * plain.evaluate(test)["crps"]
         and 0.61 < taught.evaluate(test)["coverage68"] < 0.75
     )
-    assert cubanz.create(preset).fit(train, filters="sdss", threads=3).hash == taught.hash
+    assert cubanz.create(preset, simulate=False).fit(train, filters="sdss", threads=3).hash == taught.hash
 
 
 def test_a_step_that_does_not_help_is_not_kept_and_missing_errors_are_learnt():
@@ -198,7 +200,7 @@ def test_dust_and_the_age_limit(tmp_path):
     ).writeto(tmp_path / "g.fits")
     table = synthetic("cww:1", 100)
     limited, free = (
-        cubanz.create("hyperz-bc", templates=tmp_path / "g.fits", learn=False, age_limit=limit)
+        cubanz.create("hyperz-bc", templates=tmp_path / "g.fits", age_limit=limit, **RAW)
         .fit(table, filters="sdss")
         .predict(table)
         for limit in (True, False)
@@ -226,8 +228,8 @@ def test_ab_offsets_belong_to_the_catalogue_that_is_read(trained_on, tmp_path):
     ab = synthetic("cww", 100)
     ab["id"] = ab["ra"] = ab["dec"] = np.arange(100) / 2
     tables = {"ab": ab, "archive": as_archive(ab)}
-    right = cubanz.create("bpz", learn=False).fit(ab, filters="sdss").predict(ab)
-    cubanz.create("bpz", learn=False).fit(tables[trained_on], filters="sdss").save(tmp_path / "m.cubanz")
+    right = cubanz.create("bpz", **RAW).fit(ab, filters="sdss").predict(ab)
+    cubanz.create("bpz", **RAW).fit(tables[trained_on], filters="sdss").save(tmp_path / "m.cubanz")
     for table in tables.values():
         assert_same(cubanz.load(tmp_path / "m.cubanz").predict(table), right, ("z_mean", "chi2"), tolerance=0.01)
 
@@ -238,7 +240,7 @@ def test_networks_take_archive_photometry_as_read(model, test_set):
 
 
 def grid_end(table, preset="bpz", filters="sdss", target=None, **settings):
-    model = cubanz.create(preset, learn=False, **settings).fit(table, filters=filters, target=target)
+    model = cubanz.create(preset, **RAW, **settings).fit(table, filters=filters, target=target)
     return float(model.predict_pdf(table[:1]).z[-1])
 
 
@@ -283,7 +285,7 @@ def test_deep_field_finds_dropouts(tmp_path):
         np.savetxt(tmp_path / f"F{centre:03}W.dat", np.c_[wavelength, np.r_[0, np.ones(48), 0]])
         table[f"flux_F{centre:03}W"] = 60 * (wavelength > 1216 * (1 + z[:, None])).mean(axis=1) + rng.normal(0, 2, 40)
         table[f"flux_err_F{centre:03}W"] = np.full(40, 2.0)
-    result = cubanz.create("deep-field").fit(table, filters=tmp_path, unit="nJy").predict(table)
+    result = cubanz.create("deep-field", simulate=False).fit(table, filters=tmp_path, unit="nJy").predict(table)
     assert np.max(np.abs(result["z_phot"] - z) / (1 + z)) < 0.1
 
 
@@ -298,7 +300,7 @@ def test_filters_come_from_the_columns_only_where_those_tell():
     assert (
         cubanz.create("bpz").fit(renamed(table, "mag_{band}_lsst", "mag_err_{band}_lsst")).info()["filters"] == "lsst"
     )
-    archive = cubanz.create("bpz", learn=False).fit(renamed(table, "dered_{band}", "err_{band}")).info()
+    archive = cubanz.create("bpz", **RAW).fit(renamed(table, "dered_{band}", "err_{band}")).info()
     assert archive["sdss_to_ab"] == "u -0.04, z +0.02" and archive["prior_magnitude"].startswith("i, held between 20.0")
     with pytest.raises(CubanzError, match=r"do not say which.*filters="):
         cubanz.create("bpz").fit(table)

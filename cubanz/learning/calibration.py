@@ -18,6 +18,11 @@ BISECTIONS = 13  # enough to find a factor to 0.1%
 SOFT_EDGE = (0.2, 0.48)  # in |PIT - 0.5|; the edge is centred on 0.34, the end of the 68% interval
 
 
+def coverage(pdfs: Pdfs, truth: Spectra, level: float) -> float:
+    """The weighted share of these galaxies that lie in their central interval of this probability."""
+    return float(np.average(np.abs(pdfs.pit(truth.z) - 0.5) < level / 2, weights=truth.weights))
+
+
 def widening(pdfs: Pdfs, truth: Spectra, expected: float = 1, trust: float = 0, limit: float = 30) -> float:
     """The factor for `Pdfs.widened` that makes the central 68% interval true.
 

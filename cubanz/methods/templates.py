@@ -19,6 +19,7 @@ from ..results import DESCRIPTIONS, Flag
 from ..sed.filters import implied_filters, load_filters, mean_wavelengths, survey_of
 from ..sed.redshift_range import highest_redshift
 from ..templatefit import build
+from ..templatefit.intervals import with_raw_intervals, with_simulated_intervals
 from ..templatefit.model import COMMON_COLUMNS, EXTRA_COLUMNS, TemplateModel
 from ..templatefit.settings import TemplateSettings
 from ..templatefit.tuning import tune_model
@@ -81,8 +82,13 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
         else:
             too_few = f"there are {spectra} usable spectra, and learning needs {FEWEST_SPECTRA}"
             why = too_few if settings.learn else "learn=false"
-            log.info("Nothing is learnt from redshifts (%s), so the intervals are not calibrated.", why)
-            model = RedshiftModel(origin=origin, state=untuned.model, spectra=0, held_out={})
+            log.info("Nothing is learnt from redshifts (%s).", why)
+            if settings.simulate:
+                state = with_simulated_intervals(untuned.model, galaxies, filters, offsets, self.seed)
+            else:
+                log.info("The intervals are not calibrated (simulate=false).")
+                state = with_raw_intervals(untuned.model, "simulate=false")
+            model = RedshiftModel(origin=origin, state=state, spectra=0, held_out={})
         return replace(model, state=build.with_prior_noted(model.state, galaxies))
 
 

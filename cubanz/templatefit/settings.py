@@ -55,6 +55,9 @@ class TemplateSettings(PhotometrySettings):
     )
     refine: Annotated[bool, About("Place `z_phot` between the grid's redshifts, by a parabola")] = False
     learn: Annotated[bool, About("Learn from the catalogue's spectroscopic redshifts, if it has 20 or more")] = True
+    simulate: Annotated[
+        bool, About("If nothing is learnt, calibrate the intervals on simulated galaxies; false gives the raw p(z)")
+    ] = True
     zero_points: Annotated[bool, About("Learn an offset for each band's zero point")] = False
     repair: Annotated[
         int, About("Rounds of template repair, which learns a smooth correction to each spectrum", 0, 20)

@@ -8,7 +8,7 @@ import numpy as np
 from .._util.messages import log, progress, warn
 from .._util.threads import Pool, slices
 from ..io.source import Chunk
-from ..learning.calibration import widening
+from ..learning.calibration import coverage, widening
 from ..learning.data import TrainingData
 from ..pdfs.grids import Grids
 from ..photometry import MAG_PER_LOG, Photometry, Spectra
@@ -271,9 +271,7 @@ class _Tuner:
         """Scales the width of p(z), if the 68% interval then holds nearer 68% of the held-out galaxies in `truth`."""
         pdfs = Grids.join([pdfs for pdfs, _ in self._runs(self.fit)])
         factor = widening(pdfs, truth)
-        before, after = (
-            np.average(np.abs(p.pit(truth.z) - 0.5) < 0.34, weights=truth.weights) for p in (pdfs, pdfs.widened(factor))
-        )
+        before, after = (coverage(p, truth, 0.68) for p in (pdfs, pdfs.widened(factor)))
         kept = abs(after - 0.68) < abs(before - 0.68)
         self.fit = replace(self.fit, widening=factor if kept else 1.0)
         self._record("intervals", f"{'kept' if kept else 'not kept'}: coverage68 {before:.3f} → {after:.3f}")

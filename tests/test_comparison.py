@@ -5,12 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table, vstack
+from hypothesis import given
+from hypothesis import strategies as st
 from sky import galaxies
 
 import cubanz
 from cubanz.assess.binned import binned_statistics, fractions, tomographic_bias
 from cubanz.assess.sky import SkyCheck
 from cubanz.assess.study import Study
+from cubanz.workflows.retraining import bright_draw, magnitude_bins, random_places
 
 QUICK = ["--set", "cubanz.committee=1", "--set", "cubanz.layers=2"]
 
@@ -75,9 +78,10 @@ def test_compare_with_everything(run):
             *QUICK,
         ),
         *("--set", "lephare.templates=absent", "--add", f"{name}=other.csv", "--catalog", "big.parquet"),
-        *("--star-galaxy", "s.cubanz", "--trend", name, "--where", "ebv < 0.9"),
+        *("--star-galaxy", "s.cubanz", "--trend", name, "--where", "ebv < 0.9", "--sizes", "none"),
     )
     metrics, report, catalog = Table.read("out/metrics.ecsv"), Report("out/report.html"), Table.read("out/catalog.fits")
+    assert not list(Path("out").glob("by_*")) and "fewer spectra" not in report.text
     assert list(metrics["method"]) == ["cubanz", "bpz", name] and "lephare is left out" in done.stderr
     model, big = cubanz.load("out/cubanz.cubanz"), big[big["ebv"] < 0.9]
     assert metrics["cde_loss"][0] == pytest.approx(model.evaluate(test)["cde_loss"]) and metrics["target_nmad"][0] > 0
@@ -117,6 +121,8 @@ def test_ten_test_galaxies_and_no_positions(run):
         "test.fits",
         "--edges",
         "0,0.1,5,6",
+        "--sizes",
+        "none",
     )
     text = Report("out/report.html").text
     assert "nan" not in text.split() and "too few galaxies to say" in done.stdout
@@ -138,6 +144,56 @@ def test_evaluate_report_and_a_qp_file_as_another_code(run, files, model):
     run("predict", "m.cubanz", "test.fits", "-o", "o.fits", "--pdf", "p.hdf5")
     study = cubanz.compare(galaxies(100), "test.fits", "out", methods="annz", add={"again": "p.hdf5"})
     assert study.entries[1].scores == pytest.approx(scores)
+    assert [tuple(row) for row in study.by_size["method", "spectra"]] == [("annz", 50), ("annz", 100)]
+
+
+def test_scores_with_fewer_and_with_brighter_spectra(tmp_path, monkeypatch):
+    distinct = galaxies(600, 1)
+    train = vstack([distinct, distinct[:100]])
+    train["keep"] = train["id"] != distinct["id"][-1]
+    test = galaxies(300, 2)
+    test["keep"] = True
+    seen = []
+    fit = cubanz.ANNz.fit
+
+    def watched(model, catalog, **options):
+        seen.append(next(catalog.chunks(["id", "mag_r"], ["id"])))
+        return fit(model, catalog, **options)
+
+    monkeypatch.setattr(cubanz.ANNz, "fit", watched)
+    options = {"methods": "annz", "settings": {"annz": {"committee": 1, "iterations": 60}}, "where": "keep"}
+    with pytest.warns(cubanz.CubanzWarning, match="no draw of 900, as the training set has 599"):
+        study = cubanz.compare(train, test, tmp_path, sizes=[200, 5, 40, 900], **options)
+
+    draws = [set(rows["id"]) for rows in seen[1:4]]
+    assert [len(draw) for draw in draws] == [5, 40, 200] and draws[0] < draws[1] < draws[2]
+    assert len(seen[3]["id"]) == np.isin(train["id"], seen[3]["id"]).sum() > 200
+    by_size = Table.read(tmp_path / "by_size.ecsv")
+    assert list(by_size["spectra"]) == list(study.by_size["spectra"]) == [40, 200, 599]
+    for name in ("nmad", "nmad_err", "cde_loss"):
+        assert by_size[name][-1] == pytest.approx(study.metrics()[name][0])
+    assert by_size["rms"][0] > by_size["rms"][-1]
+    assert cubanz.load(tmp_path / "annz.cubanz").info()["spectra"] == 699
+
+    by_magnitude = Table.read(tmp_path / "by_magnitude.ecsv")
+    limit = by_magnitude["bright_limit"][0]
+    assert limit == pytest.approx(np.median(distinct["mag_r"]), abs=0.02) and seen[-1]["mag_r"].max() < limit
+    assert by_magnitude["rows"][by_magnitude["mag_high"] < limit].sum() == np.sum(test["mag_r"] < limit)
+    assert by_magnitude["rms"][-1] > by_magnitude["rms"][0]
+    text = Report(tmp_path / "report.html").text
+    assert "annz has no scores for 5 spectra" in text and f"r (mag) < {limit:.2f}" in text
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.floats(15, 25) | st.just(np.nan)), min_size=1, max_size=120))
+def test_draws_are_of_whole_galaxies_and_no_bin_spans_the_limit(rows):
+    numbers = np.unique([label for label, _ in rows], return_inverse=True)[1]
+    magnitude = np.array([value for _, value in rows])
+    bright, limit = bright_draw(numbers, magnitude, 0)
+    assert (magnitude[bright] < limit).all() and np.isin(numbers, numbers[bright]).sum() == len(bright)
+    drawn = numbers[random_places(numbers, 0) < 3]
+    assert len(set(drawn)) == min(3, numbers.max() + 1) and np.isin(numbers, drawn).sum() == len(drawn)
+    for members in magnitude_bins(magnitude, 20):
+        assert (magnitude[members] < 20).all() or (magnitude[members] >= 20).all()
 
 
 @pytest.mark.parametrize(
@@ -150,6 +206,8 @@ def test_evaluate_report_and_a_qp_file_as_another_code(run, files, model):
         ("--add x=test.fits", "no column of photometric redshifts"),
         ("--add x=short.csv", "Cannot match short.csv"),
         ("--edges 3,2", "rising redshifts"),
+        ("--sizes 50,-1", "numbers of spectra"),
+        ("--sizes 0.5", "numbers of spectra"),
         ("--where nothing>1", "no column nothing"),
         ("--star-galaxy m.cubanz", "takes a star-galaxy model"),
         ("--methods bpz", "No method could run"),

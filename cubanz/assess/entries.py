@@ -14,9 +14,20 @@ from .metrics import ScoredGalaxies, Scores, resampled_scores
 from .sky import SkySection
 
 if TYPE_CHECKING:
+    from astropy.table import Table
     from matplotlib.figure import Figure
 
 Position = tuple[np.ndarray, np.ndarray]  # right ascension and declination, in degrees
+SCORES = ("rms", "sigma_z", "bias", "nmad", "outliers", "cde_loss", "crps", "pit_ks", "coverage68", "coverage95")
+
+
+def score_columns(scores: Scores, deviations: dict[str, np.ndarray]) -> dict[str, float]:
+    """A row of a table: the counts, and each of SCORES with its bootstrap error. NaN is a score that is not given."""
+    row = {"rows": scores["rows"], "no_estimate": scores["no_estimate"]}
+    for name in SCORES:
+        row[name] = scores.get(name, np.nan)
+        row[f"{name}_err"] = float(np.std(deviations.get(name, np.nan)))
+    return row
 
 
 @dataclass
@@ -102,6 +113,9 @@ class StudyData:
         self.left_out: dict[str, str] = {}
         self.cautions: list[str] = []
         self.sky: SkySection | str = f"These checks need a catalogue: give {option('catalog')} to `compare`."
+        self.by_size: Table | None = None
+        self.by_magnitude: Table | None = None
+        self.retraining_notes: list[str] = []
         self.figures: dict[str, Figure] = {}  # further ones, by caption
 
     def best(self, score: str) -> Ranking | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from astropy.table import Table
 
 from .. import __version__
 from .._util.atomic import PathName, whole_file
@@ -14,6 +15,7 @@ from .binned import fractions, tomographic_bias
 from .entries import Entry, StudyData
 from .metrics import FEWEST
 from .page import Page
+from .retraining_figures import LABELS, bright_figure, size_figure
 from .sky import FALSE_ALARMS, FEWEST_FIELDS, FEWEST_GALAXIES, Finding, SkySection
 from .summary import doubts, sky_findings, verdicts
 
@@ -142,6 +144,44 @@ def _accuracy(page: Page, study: StudyData) -> None:
     )
 
 
+def _retrained_scores(page: Page, table: Table, heading: str, labels: list[str], note: str) -> None:
+    """The table's rows, each with its label under `heading`."""
+    scores = {name: (POINT | WHOLE)[name] for name in ("bias", *LABELS)}
+    rows = [
+        [row["method"], label, *(_cell(row[name], form, row[f"{name}_err"]) for name, (_, form) in scores.items())]
+        for row, label in zip(table, labels, strict=True)
+    ]
+    page.table(["method", heading, *(label for label, _ in scores.values())], rows, note)
+
+
+def _beyond_the_spectra(page: Page, study: StudyData) -> None:
+    if study.by_size or study.by_magnitude or study.retraining_notes:
+        page.heading("With fewer spectra, or only bright ones")
+    if table := study.by_size:
+        page.figure(
+            size_figure(study, table),
+            "Each method trained again on fewer galaxies. Each draw holds the smaller ones. A curve far from the "
+            "others may leave the frame.",
+        )
+        note = (
+            f"Scores on the same {table['rows'][0]:,} test galaxies. Errors are from a bootstrap of those, and leave "
+            "out the scatter between draws, which is larger for a small draw."
+        )
+        _retrained_scores(page, table, "spectra", [f"{size:,}" for size in table["spectra"]], note)
+    if table := study.by_magnitude:
+        page.figure(
+            bright_figure(study, table),
+            f"Each method trained again on {table['spectra'][0]:,} galaxies with {study.magnitude_name} < "
+            f"{table['bright_limit'][0]:.2f}, with the photometry of the whole training set as its target. "
+            "The shaded galaxies are fainter than any of those spectra.",
+        )
+        bins = [f"{row['mag_low']:.2f}–{row['mag_high']:.2f}" for row in table]
+        note = "Scores after training on the brighter spectra. A galaxy with no magnitude in this band is in no bin."
+        _retrained_scores(page, table, study.magnitude_name, bins, note)
+    if study.retraining_notes:
+        page.bullets(study.retraining_notes)
+
+
 def _choices(page: Page, study: StudyData) -> None:
     page.heading("Cuts and costs")
     header = ["share", "σ_z", "NMAD", "outliers"]
@@ -250,6 +290,7 @@ def write_report(study: StudyData, path: PathName) -> None:
         page.bullets(f"{name}: {why}" for name, why in study.left_out.items())
     if study.entries:
         _accuracy(page, study)
+        _beyond_the_spectra(page, study)
         _choices(page, study)
         _target(page, study)
     page.heading("Checks across the sky")

@@ -12,13 +12,12 @@ from .._util.columns import as_column
 from ..errors import CubanzError
 from ..pdfs.base import NO_ESTIMATE_FLAG, Pdfs
 from .binned import fractions
-from .entries import Entry, Position, StudyData
+from .entries import SCORES, Entry, Position, StudyData, score_columns
 from .metrics import ScoredGalaxies
 from .sky import SkySection
 
 __all__ = ["SCORES", "Entry", "Position", "SkySection", "Study"]
 
-SCORES = ("rms", "sigma_z", "bias", "nmad", "outliers", "cde_loss", "crps", "pit_ks", "coverage68", "coverage95")
 STACK_POINTS = 241  # four steps to each of the 60 bins of the true n(z)
 
 
@@ -39,6 +38,12 @@ class Study(StudyData):
         The report's title.
     groups : array_like, optional
         Rows with the same label are measurements of one galaxy, and are resampled together.
+
+    Attributes
+    ----------
+    by_size, by_magnitude : astropy.table.Table or None
+        From `compare`: each method's scores against the number of spectra, and against magnitude after training on
+        the brighter ones. None where they were not measured.
 
     Examples
     --------
@@ -123,10 +128,7 @@ class Study(StudyData):
         """
         rows = []
         for entry in self.entries:
-            row = {"method": entry.name, "rows": entry.scores["rows"], "no_estimate": entry.scores["no_estimate"]}
-            for name in SCORES:
-                row[name] = entry.scores.get(name, np.nan)
-                row[f"{name}_err"] = np.std(entry.bootstrap_deviations.get(name, np.nan))
+            row: dict[str, Any] = {"method": entry.name} | score_columns(entry.scores, entry.bootstrap_deviations)
             row |= {
                 f"f{k}": share for k, share in enumerate(fractions(self.z_true, entry.galaxies.z_phot, self.wide_edges))
             }

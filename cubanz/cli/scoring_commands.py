@@ -54,7 +54,10 @@ def evaluate(model: str, catalog: str, as_json: bool, report: str | None, weight
 @click.option("--add", multiple=True, metavar="NAME=FILE", help="Another code's results for TEST. Repeatable.")
 @click.option("--catalog", metavar="CATALOG", help="Also run every method over this, and check it across the sky.")
 @click.option("--star-galaxy", metavar="MODEL", help="Add this model's p_galaxy to catalog.fits.")
-@click.option("--filters", metavar="SET", help="For the template methods, as in train.")
+@click.option("--filters", metavar="SET", help="For the default and the template methods, as in train.")
+@click.option(
+    "--sizes", metavar="50,500", help="Train again on so many spectra, and on the brighter ones. 'none' skips both."
+)
 @report_options
 @seed_option
 @threads_option

@@ -17,6 +17,7 @@ from ..io.source import Chunk, Field, Source
 from ..io.writers import table_writer
 from ..methods.contract import Estimator
 from ..methods.prediction import passed_columns
+from ..methods.templates import TemplateFitter
 from .spectroscopy import controls, numbers, trend_option
 
 SKY_ROWS = 1_000_000  # the checks use a random sample of any more
@@ -30,7 +31,8 @@ def column_name(column: str, model: Estimator[Any, Any]) -> str:
 def _pair(models: Sequence[Estimator[Any, Any]]) -> list[Estimator[Any, Any]]:
     """A trained method and a template one, whose faults have least in common. Failing that, any two."""
     redshifts = [model for model in models if "z_phot" in model.COLUMNS]
-    fitters = sorted((m for m in redshifts if "filters" in m.TAKES), key=lambda m: m.held_out.get("nmad", np.inf))
+    fitters = [model for model in redshifts if isinstance(model, TemplateFitter)]
+    fitters.sort(key=lambda model: model.held_out.get("nmad", np.inf))
     trained = [model for model in redshifts if model not in fitters]
     return [trained[0], fitters[0]] if trained and fitters else redshifts[:2]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
@@ -10,6 +11,7 @@ from typing import Any
 from .._util.atomic import PathName, check_outputs, make_folder
 from .._util.messages import held_back, log, warn
 from .._util.names import name_list
+from .._util.threads import Pool
 from ..assess.study import Study
 from ..catalog.estimates import read_others
 from ..catalog.opening import open_catalog
@@ -28,6 +30,7 @@ from ..methods.redshift import RedshiftEstimator
 from ..methods.registry import METHODS
 from ..methods.star_galaxy import StarGalaxy
 from .catalog_comparison import compare_on_catalog
+from .retraining import Retraining, checked_sizes, why_failed
 from .spectroscopy import Spectroscopy, trend_option
 
 
@@ -57,9 +60,16 @@ def _options_for(sources: Sequence[Source], options: ColumnOptions) -> list[Colu
 
 
 def _train(
-    model: RedshiftEstimator[Any, Any], study_notes: list[str], train: Source, target: Source | None, **options: Any
+    model: RedshiftEstimator[Any, Any],
+    study_notes: list[str],
+    train: Source,
+    target: Source | None,
+    filters: PathName | None,
+    **options: Any,
 ) -> float:
     """Trains the model, without the target if that is unsuitable. Returns the seconds that it took."""
+    if "filters" in model.TAKES:
+        options["filters"] = filters
     start = perf_counter()
     with held_back() as warnings:
         try:
@@ -89,11 +99,12 @@ def compare(
     filters: PathName | None = None,
     edges: Any = None,
     trends: str | Sequence[str] = (),
+    sizes: str | Sequence[int] | None = None,
     seed: int = 0,
     threads: int | None = None,
     **columns: Any,
 ) -> Study:
-    """Trains and scores each method, and writes the models, metrics.ecsv, report.html and any catalog.fits.
+    """Trains and scores each method, and writes the models, tables of scores, report.html and any catalog.fits.
 
     A band that is NaN is unobserved. A row whose redshift is NaN is neither learnt from nor scored.
 
@@ -114,11 +125,14 @@ def compare(
     star_galaxy : StarGalaxy or path, optional
         A trained model, whose `p_galaxy` is added to catalog.fits.
     filters : str or path, optional
-        For the template methods, as in `fit`.
+        For the default and the template methods, as in `fit`.
     edges : list of float, optional
         The report's redshift bins. By default they suit the sample.
     trends : str or list of str, optional
         Columns to test for a trend, of `catalog` if there is one and otherwise of `test`.
+    sizes : list of int, optional
+        Each method is trained again on so many galaxies, by default 50 and 500, and on the brighter ones.
+        An empty list or ``"none"`` skips both.
     seed : int, default 0
         The random seed.
     threads : int, optional
@@ -129,7 +143,7 @@ def compare(
     Returns
     -------
     Study
-        Each method's redshifts and scores.
+        Each method's redshifts and scores, with the tables `by_size` and `by_magnitude`.
 
     Raises
     ------
@@ -146,6 +160,7 @@ def compare(
     options = ColumnOptions.of(columns)
     others = add or {}
     trends = name_list(trends)
+    sizes = checked_sizes(sizes)
     if clashing := [model.method for model in models if model.method in others]:
         raise CubanzError(
             f"{option('add')} uses the name {listed(clashing)}, which is one of our methods. Choose another."
@@ -180,6 +195,7 @@ def compare(
     names = [
         "metrics.ecsv",
         "report.html",
+        *["by_size.ecsv", "by_magnitude.ecsv"] * (sizes != ()),
         *["catalog.fits"] * (catalog is not None),
         *(f"{m.method}.cubanz" for m in models),
     ]
@@ -193,15 +209,15 @@ def compare(
             f"{count:,} of the test galaxies are also in the training set, which flatters any method that learns."
         )
         warn("%s", study.cautions[-1])
-    trained: list[Estimator[Any, Any]] = []
+    trained: list[RedshiftEstimator[Any, Any]] = []
+    given: dict[str, Any] = asdict(own["train"]) | {"threads": threads, "filters": filters}
     for model in models:
         log.info("Training %s.", model.method)
-        given = asdict(own["train"]) | {"threads": threads} | ({"filters": filters} if "filters" in model.TAKES else {})
         try:
             seconds = _train(model, study.cautions, sources["train"], target, **given)
             testing.add_model(study, model, threads, train_seconds=seconds)
         except Exception as error:  # one method's failure must not stop the others
-            study.left_out[model.method] = str(error) if isinstance(error, CubanzError) else f"It failed: {error!r}"
+            study.left_out[model.method] = why_failed(error)
             warn("%s is left out. %s", model.method, study.left_out[model.method])
             continue
         model.save(out / f"{model.method}.cubanz")
@@ -212,8 +228,17 @@ def compare(
     for name, found in extras.items():
         study.add(name, **found)
     write_table(study.metrics(), out / "metrics.ecsv")
+    if sizes != ():
+        given["where"] = None  # every draw is from the rows that it selected
+        with Pool(threads) as pool:
+            retraining = Retraining(study, training, testing, partial(_train, **given), seed, pool)
+            study.by_size = retraining.by_size(trained, sizes, target)
+            study.by_magnitude = retraining.by_magnitude(trained)
+        for name, table in {"by_size": study.by_size, "by_magnitude": study.by_magnitude}.items():
+            if table:
+                write_table(table, out / f"{name}.ecsv")
     if catalog is not None:
-        everything = [*trained, *filter(None, [separator])]
+        everything: list[Estimator[Any, Any]] = [*trained, *filter(None, [separator])]
         study.sky = compare_on_catalog(
             everything, sources["catalog"], catalog_options, trends, study.cells, out / "catalog.fits", threads
         )

@@ -1,6 +1,7 @@
 """A test set, and the models' answers for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -14,10 +15,10 @@ from ..assess.study import Study
 from ..bands import wavelength
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
-from ..catalog.repeats import SAME_OBJECT
+from ..catalog.repeats import SAME_OBJECT, repeat_columns
 from ..catalog.sample import read_sample
 from ..errors import on_command_line, option
-from ..io.rows import ROW_NUMBER
+from ..io.rows import ROW_NUMBER, Rows, sampled
 from ..io.source import Chunk, Source, joined
 from ..io.values import as_floats
 from ..methods.redshift import RedshiftEstimator
@@ -57,6 +58,19 @@ def numbers(chunk: Chunk, name: str) -> np.ndarray:
     return values if values.ndim == 1 else values.reshape(len(values), -1)[:, values[:1].size // 2]
 
 
+class _NumberedRows(Rows):
+    """The rows of a catalogue that have these numbers."""
+
+    def __init__(self, source: Source, names: Sequence[str], exact: Sequence[str], chosen: np.ndarray) -> None:
+        super().__init__(source, [*names, ROW_NUMBER], exact, None)
+        self._chosen = chosen
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for piece in super().__iter__():
+            kept = np.isin(piece.pop(ROW_NUMBER), self._chosen)
+            yield {name: column[kept] for name, column in piece.items()}
+
+
 class Spectroscopy:
     """The rows of a catalogue that have redshifts, with their ids, positions and any `wanted` columns."""
 
@@ -71,10 +85,13 @@ class Spectroscopy:
             self.source, options, origin, others=list(dict.fromkeys([ROW_NUMBER, *ids, *position, *wanted]))
         )
         self._rows = sample.usable("score against" if origin else "train on")
+        self._reader = sample.reader
+        self._redshift = sample.redshift
         self.options = options
         self.origin = sample.origin
         self.rows = sample.rows_read
         self.spectra = sample.spectra_in(self._rows)
+        self._by_origin = {self.origin: self.spectra}
         self.directions = sample.directions(self._rows)
         others = {name: column[self._rows] for name, column in sample.others.items()}
         self.numbers = others[ROW_NUMBER]
@@ -91,13 +108,27 @@ class Spectroscopy:
             study.positions["test"] = (self.position[0], self.position[1])
         return study
 
-    def add_model(self, study: Study, model: RedshiftEstimator[Any, Any], threads: int | None, **facts: Any) -> None:
-        """Adds a model's answers to the study."""
-        photometry = self.spectra.photometry
+    def table(self, rows: np.ndarray, redshifts: bool = True) -> Source:
+        """Some of these spectra, by index or mask, as a catalogue to be read with the same options but no `where`."""
+        chosen = self.numbers[rows]
+        names = [*self._reader.columns, *filter(None, [self._redshift] * redshifts)]
+        exact = [*self._reader.exact, *repeat_columns(self.source)]
+        table = sampled(_NumberedRows(self.source, names, exact, chosen), len(chosen))
+        table.label = f"A draw from {self.source.label}"
+        return table
+
+    def spectra_for(self, model: RedshiftEstimator[Any, Any]) -> Spectra:
+        """These spectra, with their photometry as the model reads it."""
         origin = model.fitted.origin
-        if origin != self.origin:
+        if origin not in self._by_origin:
             with held_back():
                 photometry = read_sample(self.source, self.options, origin).photometry.take(self._rows)
+            self._by_origin[origin] = replace(self.spectra, photometry=photometry)
+        return self._by_origin[origin]
+
+    def add_model(self, study: Study, model: RedshiftEstimator[Any, Any], threads: int | None, **facts: Any) -> None:
+        """Adds a model's answers to the study."""
+        photometry = self.spectra_for(model).photometry
         start = perf_counter()
         with Pool(threads) as pool:
             answers = pool.map(

@@ -17,7 +17,7 @@ class Flag(IntFlag):
     NO_ESTIMATE
         The galaxy has too few bands or no detection, or the method found no answer. Its redshifts are NaN.
     OUTSIDE_COVERAGE
-        Its photometry is unlike that of the training set.
+        No spectra are like it, so nothing has checked its p(z).
     UNOBSERVED
         A band has no measurement: the catalogue holds NaN, a masked value or a sentinel.
     UNDETECTED
@@ -26,6 +26,8 @@ class Flag(IntFlag):
         The best template fit is at an end of the redshift grid.
     POOR_FIT
         The best template fit has a poor χ².
+    UNKNOWN
+        It is unlike any galaxy that the model knows, real or simulated. OUTSIDE_COVERAGE is then set too.
 
     Examples
     --------
@@ -44,6 +46,7 @@ class Flag(IntFlag):
     UNDETECTED = 8
     GRID_EDGE = 16
     POOR_FIT = 32
+    UNKNOWN = 64
 
 
 FLAG_MEANINGS = {
@@ -53,6 +56,7 @@ FLAG_MEANINGS = {
     Flag.UNDETECTED: "a band undetected",
     Flag.GRID_EDGE: "the best fit is at an end of the redshift grid",
     Flag.POOR_FIT: "a poor χ²",
+    Flag.UNKNOWN: "unlike any galaxy that the model knows, real or simulated",
 }
 ODDS_WINDOW = 0.12  # in units of 1 + z: about twice the scatter of broad-band redshifts
 DESCRIPTIONS = {

@@ -67,6 +67,8 @@ def _checked(name: str, given: Any, form: type, about: About) -> Any:
     bounds = f" from {about.low:g} to {about.high:g}" if about.high else ""
     need = f"one of {listed(about.choices)}" if about.choices else FORMS.get(form, "text") + bounds
     refusal = CubanzError(f"The setting {name} must be {need}, not {given!r}.")
+    if "true" in about.choices and str(given).lower() in TRUTHS:
+        return str(TRUTHS[str(given).lower()]).lower()
     try:
         value = _convert(given, form)
     except (KeyError, TypeError, ValueError):

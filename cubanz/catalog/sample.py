@@ -36,6 +36,7 @@ class Sample:
     z: np.ndarray
     weights: np.ndarray
     unfit: dict[str, np.ndarray]  # for each reason, the rows whose redshifts it rules out
+    not_galaxies: np.ndarray  # the rows that their class rules out
     rows_read: int  # before any selection
     others: Chunk  # the ids and positions, and any other columns asked for
 
@@ -107,6 +108,10 @@ class Sample:
             "no detection in any band": ~self.photometry.has_detection(),
         }
 
+    def unlabelled(self) -> np.ndarray:
+        """Which rows have no sound redshift, and may be galaxies for all that the catalogue says."""
+        return ~self.not_galaxies & np.any(list(self.unfit.values()), axis=0)
+
     def trainable(self) -> int:
         """How many rows can be trained on."""
         return int(np.sum(~np.any([*self.unfit.values(), *self.untrainable().values(), self.weights == 0], axis=0)))
@@ -116,8 +121,8 @@ class Sample:
         return self.usable("train on", self.untrainable(), fewest)
 
 
-def _other_classes(names: np.ndarray, column: str, where: str | None) -> dict[str, np.ndarray]:
-    """The rows that their spectroscopic class rules out, under that reason.
+def _other_classes(names: np.ndarray, column: str, where: str | None) -> tuple[str, np.ndarray]:
+    """The reason for which a spectroscopic class rules rows out, and those rows.
 
     Stars are always left out. So are quasars, unless `where` selects by class or there are no galaxies.
     """
@@ -129,8 +134,8 @@ def _other_classes(names: np.ndarray, column: str, where: str | None) -> dict[st
 
         selected = column.lower() in map(str.lower, column_names(where))
     if selected or (stars | quasars | (names == "")).all():
-        return {f"{column} STAR": stars}
-    return {f"{column} STAR or QSO": stars | quasars}
+        return f"{column} STAR", stars
+    return f"{column} STAR or QSO", stars | quasars
 
 
 def read_sample(
@@ -185,8 +190,10 @@ def read_sample(
         )
     known = has_redshift(z)
     unfit = {"no redshift": ~known}
+    not_galaxies = np.zeros(len(z), bool)
     for name in classes:
-        unfit |= _other_classes(extra[name], name, options.where)
+        reason, not_galaxies = _other_classes(extra[name], name, options.where)
+        unfit[reason] = not_galaxies
     unfit |= {f"{name} set": np.nan_to_num(extra[name]) != 0 for name in warnings}
     return Sample(
         reader=reader,
@@ -196,6 +203,7 @@ def read_sample(
         z=np.where(known, z, np.nan).astype(np.float32),
         weights=weighting.joined(weight_parts, len(z)),
         unfit=unfit,
+        not_galaxies=not_galaxies,
         rows_read=rows.read,
         others=joined(other_parts),
     )

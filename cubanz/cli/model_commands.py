@@ -24,16 +24,14 @@ from .printing import show
     "--target", metavar="CATALOG", help="The survey to be measured: calibrate for it, and say what to expect."
 )
 @click.option("--target-where", metavar="EXPRESSION", help="Take only these rows of the target.")
-@click.option(
-    "--filters", metavar="SET", help="For templates: sdss, decam, hsc, lsst and so on, or a folder of curves."
-)
+@click.option("--filters", metavar="SET", help="sdss, decam, hsc, lsst and so on, or a folder of curves.")
 @click.option("--label", metavar="COLUMN", help="For star-galaxy: each object's true class.")
 @click.option("--features", metavar="COLUMNS", help="For star-galaxy: its inputs. Default: every numeric column.")
 @seed_option
 @threads_option
 @column_options
 def train(catalog: str, output: str, method: str, settings: tuple[str, ...], seed: int, **options: Any) -> None:
-    """Train a model on galaxies with spectra, and print its held-out scores."""
+    """Train a model on a catalogue with any number of spectra, and print its scores."""
     from ..io.files import split_part
     from ..methods.estimator import create
 
@@ -43,11 +41,14 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
     model.fit(catalog, **options).save(output)
     if model.held_out:
         show({"Scores on held-out galaxies": model.held_out})
+    elif scores := model.info().get("simulation", {}).get("scores_on_simulated_galaxies"):
+        show({"Scores on simulated galaxies, which flatter the model": scores})
     log.info("Wrote %s.", output)
     if target := model.info().get("target"):
+        show({"On the target": target})
+    if target and picture:
         from ..assess.model_figures import save_figure
 
-        show({"On the target": target})
         save_figure(model.target_figure(), picture)
         log.info("Wrote %s, which shows the galaxies that need spectra.", picture)
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,9 @@ from .region import Coverage
 TARGET_ROWS = 50_000  # enough to measure a share of 0.1%
 CLASS_ROWS = 8000  # of each kind, for the classifier
 FEWEST_TARGETS = 50  # fewer cannot train the classifier
+LEAST_OVERLAP = 0.02  # of the target; about as many pass for covered by chance
+RARE = 0.3  # a network gives a region little of its capacity below this share of its due
+FEWEST_FOR_DENSITY = 500  # spectra; the odds from fewer are mostly noise
 HISTOGRAM_BINS = 30
 FEWEST_EFFECTIVE = 100  # fewer seldom include the outliers that rule the scores, so even their errors are wrong
 BLIND_SPOT = (
@@ -83,34 +87,26 @@ def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry
     return photometry
 
 
-def uncovered(target: Photometry, bands: AsinhTransform, coverage: Coverage) -> np.ndarray:
-    """Which of the target's galaxies are outside the spectra's coverage. Nearly all is an error."""
-    tiles = bands.tiles(target)
-    outside = coverage.outside(tiles, len(target))
-    if (~outside).sum() < max(0.02 * len(target), FEWEST_TARGETS / 2):
-        raise CubanzError(
-            f"The target and the spectra hardly overlap: {outside.mean():.1%} of its galaxies are "
-            "outside their coverage, so "
-            f"no weights can make them match. {coverage.why_outside(tiles, len(target), target.bands)}"
-        )
-    return outside
+Odds = Callable[[Photometry], np.ndarray]
 
 
-def density_ratio(
+def target_odds(
     bands: AsinhTransform,
     spectra: Spectra,
     target: Photometry,
     target_weights: np.ndarray | None,
     seed: int,
     pool: Pool,
-) -> Callable[[Spectra], np.ndarray]:
-    """A function that gives spectra weights, of mean 1, with which they are like the target in magnitude and colour.
+    errors: bool = True,
+) -> Odds:
+    """A function that gives the density of the target over that of the spectra, in magnitudes and any `errors`.
 
     The odds that a classifier gives on "target" against "spectrum" are the ratio of the two densities.
     """
+    count = len(bands) + errors * len(bands.error_group())
 
     def planes(photometry: Photometry) -> np.ndarray:
-        return to_planes(bands.tiles(photometry)[:, : len(bands) + len(bands.error_group())], len(photometry))
+        return to_planes(bands.tiles(photometry)[:, :count], len(photometry))
 
     rng = np.random.default_rng([seed, 1])
     kinds = []
@@ -130,13 +126,69 @@ def density_ratio(
     held_out = both.take(held_out_rows)
     classifier = Classifier.fit(training, held_out, (16, 16), 2, rng, pool, most_rounds=10, pairs=bands.colours())
 
-    def weigh(some: Spectra) -> np.ndarray:
-        chance = classifier.probabilities(planes(some.photometry))[0]
-        odds = chance / (1 - chance)
-        weights = some.weights * np.minimum(odds, odds.mean() * np.sqrt(len(odds)))  # no one spectrum may rule
-        return (weights / weights.mean()).astype(np.float32)
+    def odds(photometry: Photometry) -> np.ndarray:
+        chance, _ = classifier.probabilities(planes(photometry))
+        return chance / (1 - chance)
 
-    return weigh
+    return odds
+
+
+def weights_like_target(spectra: Spectra, odds: Odds) -> np.ndarray:
+    """Weights, of mean 1, with which the spectra are like the target."""
+    ratios = odds(spectra.photometry)
+    weights = spectra.weights * np.minimum(ratios, ratios.mean() * np.sqrt(len(ratios)))  # no one spectrum may rule
+    return (weights / weights.mean()).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class TargetMatch:
+    """How a target's galaxies lie among the spectra. `odds` is None if too few of them are covered to compare."""
+
+    photometry: Photometry
+    outside: np.ndarray  # the spectra's coverage
+    odds: Odds | None
+    spectra: int
+    why_outside: Callable[[], str]
+
+    @classmethod
+    def of(
+        cls, bands: AsinhTransform, spectra: Spectra, coverage: Coverage, target: Photometry, seed: int, pool: Pool
+    ) -> Self:
+        tiles = bands.tiles(target)
+        outside = coverage.outside(tiles, len(target))
+        overlaps = (~outside).sum() >= max(LEAST_OVERLAP * len(target), FEWEST_TARGETS / 2)
+        return cls(
+            photometry=target,
+            outside=outside,
+            odds=target_odds(bands, spectra, target.take(~outside), None, seed, pool) if overlaps else None,
+            spectra=len(spectra),
+            why_outside=partial(coverage.why_outside, tiles, len(target), target.bands),
+        )
+
+    @property
+    def overlaps(self) -> bool:
+        return self.odds is not None
+
+    def require_overlap(self) -> None:
+        if not self.overlaps:
+            raise CubanzError(
+                f"The target and the spectra hardly overlap: {self.outside.mean():.1%} of its galaxies are outside "
+                f"their coverage, so no weights can make them match. {self.why_outside()}"
+            )
+
+    def weights(self, spectra: Spectra) -> np.ndarray:
+        """Weights with which these spectra are like the covered part of the target, if it has one."""
+        return weights_like_target(spectra, self.odds) if self.odds else spectra.weights
+
+    def support(self, photometry: Photometry) -> np.ndarray:
+        """For each galaxy, 1 where spectra are at least RARE times as common as in the target, falling to 0."""
+        if self.odds is None or self.spectra < FEWEST_FOR_DENSITY:
+            return np.ones(len(photometry))
+        return np.minimum(1 / (RARE * self.odds(photometry)), 1)
+
+    def share_beyond(self) -> float:
+        """The share of the target that lies outside the coverage, or where spectra are rare."""
+        return float(1 - np.mean(~self.outside * self.support(self.photometry)))
 
 
 def quantity_names(bands: tuple[str, ...]) -> list[str]:
@@ -185,11 +237,13 @@ class Target:
         cls,
         bands: AsinhTransform,
         spectra: Spectra,
-        target: Photometry,
-        outside: np.ndarray,
+        match: TargetMatch,
         held_out: ScoredGalaxies,
         weights: np.ndarray,
     ) -> Self:
+        """`held_out` are answers for spectra, which `weights` make like the target."""
+        target = match.photometry
+        outside = match.outside
         known = _without_extremes(_quantities(bands, spectra.photometry))
         wanted = _quantities(bands, target)
         missed = wanted[:, outside & (outside.sum() >= FEWEST_IN_CELL)]  # fewer would be described one by one
@@ -205,9 +259,9 @@ class Target:
         ranges = np.percentile(missed if missed.size else wanted, [10, 90], axis=1).T.astype(float).round(2).copy()
         scores = held_out.scores(weights)
         expected: dict[str, float] = {}
-        for name, moves in resampled_scores(held_out, weights).items():
-            expected |= {name: scores[name], f"{name}_err": float(moves.std())}
-        size = effective_size(np.bincount(held_out.groups, weights))
+        for name, deviations in resampled_scores(held_out, weights).items():
+            expected |= {name: scores[name], f"{name}_err": float(deviations.std())}
+        size = effective_size(np.bincount(held_out.groups, weights)) if match.overlaps else 0.0
         if size < FEWEST_EFFECTIVE:
             warn("%s The intervals are rough too.", _too_few(size))
         if outside.mean() > 0.05:

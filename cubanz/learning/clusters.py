@@ -57,6 +57,8 @@ class Clusters:
         """The `most` largest clusters among the first SWEEP_ROWS galaxies, and each one's cluster or -1."""
         pairs = np.array(colours, np.int32)
         z = z[:SWEEP_ROWS]
+        if not len(z):
+            return cls(pairs, np.empty((0, 2 * len(pairs)), np.float32), z, threshold), np.empty(0, int)
         sweep = kernels.Sweep(
             tiles[: SWEEP_ROWS // kernels.BLOCK_ROWS], pairs, z, delta_z, threshold, min_members, root
         )

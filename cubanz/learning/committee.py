@@ -30,6 +30,20 @@ LIKELIHOOD_FLOOR = 1e-3  # over z_scale; keeps a few wrong spectra from deciding
 Teachers = dict[kernels.MixtureNetwork, float]  # with each one's share of p(z)
 
 
+def committee_mixture(teachers: Teachers, inputs: np.ndarray, rows: int) -> np.ndarray:
+    """A batch of mixtures that holds every teacher's Gaussians, for the galaxies in these input tiles."""
+    examples = kernels.Examples(inputs)
+    batch = np.concatenate([teacher.mixture(examples, rows) for teacher in teachers], axis=1)
+    batch[0] *= np.repeat(np.array(list(teachers.values()), np.float32), len(batch[0]) // len(teachers))[:, None]
+    return batch
+
+
+def spread_gaussians(network: kernels.MixtureNetwork, z: np.ndarray, z_scale: float) -> None:
+    """Moves a new network's Gaussians to the quantiles of these redshifts."""
+    means = np.split(network.matrices(network.weights)[-1][-1], 3)[1]
+    means += np.quantile(z, (np.arange(len(means)) + 0.5) / len(means)) / z_scale
+
+
 @dataclass(frozen=True)
 class Round:
     """Galaxies for the student, with the random numbers that turn the committee's p(z) into draws."""
@@ -43,9 +57,7 @@ class Round:
     def targets(self, teachers: Teachers, blocks: slice) -> np.ndarray:
         """Tiles of the draws and the true redshift, for these blocks."""
         rows = slice(BLOCK * blocks.start, BLOCK * blocks.stop)
-        examples = kernels.Examples(self.inputs[blocks])
-        blend = np.concatenate([teacher.mixture(examples, rows.stop - rows.start) for teacher in teachers], axis=1)
-        blend[0] *= np.repeat(np.array(list(teachers.values()), np.float32), len(blend[0]) // len(teachers))[:, None]
+        blend = committee_mixture(teachers, self.inputs[blocks], rows.stop - rows.start)
         draws = kernels.mixture_draws(blend, self.strata[:, rows].copy(), self.normal[:, rows].copy())
         return to_tiles(np.vstack([draws, self.spectra.z[rows]]))
 
@@ -74,11 +86,9 @@ class MixtureTrainer:
         return spectra, self.data.bands.tiles(degraded(spectra.photometry, self._rng, DROP_RATE, NOISE_RATE))
 
     def _new_member(self) -> kernels.MixtureNetwork:
-        """Its Gaussians start spread over the training redshifts."""
         member = self._plain()
         randomise(member, self.data.rng)
-        means = np.split(member.matrices(member.weights)[-1][-1], 3)[1]
-        means += np.quantile(self.data.training.z, (np.arange(len(means)) + 0.5) / len(means)) / self.z_scale
+        spread_gaussians(member, self.data.training.z, self.z_scale)
         return member
 
     def committee(self, size: int) -> tuple[Teachers, int]:

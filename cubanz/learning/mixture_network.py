@@ -11,7 +11,7 @@ from .._util.settings import About
 from ..io.source import Chunk
 from ..kernels.loader import kernels
 from ..pdfs.mixtures import Mixtures
-from ..photometry import Photometry
+from ..photometry import Photometry, Spectra
 from .calibration import widening
 from .clusters import SWEEP_ROWS, Clusters
 from .committee import MixtureTrainer
@@ -34,6 +34,13 @@ TRUST = 300
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings(PhotometrySettings):
+    simulate: Annotated[
+        str,
+        About(
+            "Also learn from simulated galaxies; auto does where spectra are few or bright",
+            choices=("auto", "true", "false"),
+        ),
+    ] = "auto"
     experts: Annotated[bool, About("Add a Gaussian to p(z) from each of a galaxy's four nearest clusters")] = False
     committee: Annotated[int, About("Networks in the committee", 1, 32)] = 4
     layers: Annotated[int, About("Hidden layers in each network", 1, kernels.LAYER_LIMIT - 1)] = 4
@@ -42,6 +49,10 @@ class NetworkSettings(PhotometrySettings):
     delta_z: Annotated[float, About("The spread in redshift that a cluster may have", 1e-4, 1)] = 0.025
     mu_threshold: Annotated[float, About("The limit on a galaxy's colour distance μ from a cluster", 0.01, 100)] = 1.2
     min_members: Annotated[int, About("The fewest galaxies in a cluster", 2, SWEEP_ROWS)] = 20
+
+    def hidden(self, spectra: int) -> tuple[int, ...]:
+        """The nodes in each hidden layer, for a training set of this size."""
+        return (self.width or (48 if spectra < MANY_SPECTRA else 64),) * self.layers
 
 
 def _network(
@@ -63,7 +74,7 @@ class NetworkState:
     delta_z: float
     weights: np.ndarray
     widening: float  # multiplies the width of each Gaussian
-    rounds: int
+    rounds: int  # for which held-out spectra let the committee train; 0 after a simulation
 
     def __post_init__(self) -> None:
         scales = (self.z_scale, self.delta_z, self.widening)
@@ -84,7 +95,8 @@ class NetworkState:
 
     def about(self) -> dict[str, Any]:
         shape = ":".join(map(str, (len(self.inputs), *self.hidden, 3 * self.gaussians)))
-        return {"clusters": len(self.clusters), "network": shape, "rounds": self.rounds, "widening": self.widening}
+        about = {"clusters": len(self.clusters), "network": shape}
+        return about | ({"rounds": self.rounds, "widening": self.widening} if self.rounds else {})
 
     def estimate(self, photometry: Photometry, tiles: np.ndarray) -> tuple[Mixtures, Chunk]:
         matches = self.clusters.match(tiles)
@@ -92,16 +104,30 @@ class NetworkState:
         return Mixtures(batch), self.clusters.columns(matches, len(photometry))
 
 
-def network_inputs(bands: AsinhTransform, tiles: np.ndarray, rows: int) -> Inputs:
-    """Magnitudes, log errors, colours and masks, scaled to suit the galaxies in these band tiles."""
+def network_inputs(bands: AsinhTransform, tiles: np.ndarray, rows: int, waves: bool = True) -> Inputs:
+    """Magnitudes, log errors, colours, any waves of them and masks, scaled to suit the galaxies in these band tiles."""
     scaled = partial(Inputs.robust, tiles=tiles, rows=rows, limit=SOFT_LIMIT)
     count = len(bands)
     far_apart = [(band, (band + (count - 1) // 2) % count) for band in range(count)]
     colours = scaled(bands.colours() if count < MANY_BANDS else far_apart)
     inputs = scaled(bands.group(MAGNITUDES) + bands.error_group()) + colours
-    if count <= FEW_BANDS:
+    if waves and count <= FEW_BANDS:
         inputs += colours.waves(WAVE_TURNS)
     return inputs + Inputs.scaled(bands.group(MASKS))
+
+
+def colour_clusters(spectra: Spectra, bands: AsinhTransform, settings: NetworkSettings) -> tuple[Clusters, np.ndarray]:
+    """The clusters among the first SWEEP_ROWS spectra, and each one's cluster or -1."""
+    some = spectra.take(slice(SWEEP_ROWS))
+    return Clusters.sweep(
+        bands.tiles(some.photometry),
+        some.z,
+        bands.colours(CLUSTER_COLOUR_SPAN),
+        delta_z=settings.delta_z,
+        threshold=settings.mu_threshold,
+        min_members=settings.min_members,
+        most=MOST_CLUSTERS,
+    )
 
 
 def fit_network(data: TrainingData, settings: NetworkSettings) -> NetworkState:
@@ -110,16 +136,8 @@ def fit_network(data: TrainingData, settings: NetworkSettings) -> NetworkState:
     some = data.training.take(slice(SWEEP_ROWS))
     tiles = bands.tiles(some.photometry)
     inputs = network_inputs(bands, tiles, len(some))
-    clusters, labels = Clusters.sweep(
-        tiles,
-        some.z,
-        bands.colours(CLUSTER_COLOUR_SPAN),
-        delta_z=settings.delta_z,
-        threshold=settings.mu_threshold,
-        min_members=settings.min_members,
-        most=MOST_CLUSTERS,
-    )
-    hidden = (settings.width or (48 if len(data.training) < MANY_SPECTRA else 64),) * settings.layers
+    clusters, labels = colour_clusters(some, bands, settings)
+    hidden = settings.hidden(len(data.training))
     z_scale = max(float(some.z.std()), 0.01)
     make = partial(_network, (len(inputs), *hidden), settings.gaussians, z_scale, settings.delta_z)
     trainer = MixtureTrainer(data, inputs, make, z_scale)

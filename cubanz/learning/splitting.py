@@ -27,3 +27,9 @@ def hold_out(
 def held_out_count(rows: int) -> int:
     """A tenth, but more of a small sample and less of a huge one."""
     return min(max(rows // 10, min(rows // 5, 300)), MOST_HELD_OUT)
+
+
+def fold_numbers(groups: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """A random fold for each row, from 0. The folds hold equally many groups, and no group is in two."""
+    distinct, group = np.unique(groups, return_inverse=True)
+    return rng.permutation(len(distinct))[group] % folds

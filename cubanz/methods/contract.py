@@ -185,7 +185,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         Parameters
         ----------
         catalog : path or table
-            Photometry with spectroscopic redshifts, or for `StarGalaxy`, features with a label.
+            Photometry with any spectroscopic redshifts, or for `StarGalaxy`, features with a label.
         weights : str or array, optional
             A column's name, or a weight for each row. NaN counts as 0.
         target : path or table, optional
@@ -193,7 +193,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         target_where : str, optional
             Selects rows of the target, as in ``"mag_i < 24"``.
         filters : str or path, optional
-            For template methods: sets of filter curves such as ``"sdss"``, or a folder of them.
+            For template fits and the simulation: sets of filter curves such as ``"sdss"``, or a folder of them.
         label : str, optional
             For `StarGalaxy`: the column of true classes.
         features : str or list of str, optional

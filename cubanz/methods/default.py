@@ -2,19 +2,24 @@
 
 from typing import ClassVar
 
+from .._util.model_checks import require
 from .._util.settings import constructor
+from .._util.threads import Pool
+from ..coverage.target import read_target
 from ..learning.clusters import CLUSTER_COLUMNS
-from ..learning.data import TrainingData
-from ..learning.mixture_network import NetworkSettings, NetworkState, fit_network
-from ..results import DESCRIPTIONS
+from ..learning.mixture_network import NetworkSettings, NetworkState
+from ..results import DESCRIPTIONS, Flag
+from .contract import FitArguments
 from .fitted import RedshiftModel
-from .redshift import TrainedEstimator
+from .redshift import RedshiftEstimator
+from .training import training_sample
 
 
-class CuBANz(TrainedEstimator[NetworkSettings, NetworkState]):
+class CuBANz(RedshiftEstimator[NetworkSettings, NetworkState]):
     """The default method: a committee of mixture-density networks, distilled into one.
 
-    It needs no settings. A band that is NaN is unobserved, and widens p(z).
+    It needs no settings. Where spectra are few, bright or absent, it also learns from simulated galaxies.
+    A band that is NaN is unobserved, and widens p(z).
 
     Examples
     --------
@@ -28,9 +33,18 @@ class CuBANz(TrainedEstimator[NetworkSettings, NetworkState]):
     method = "cubanz"
     SETTINGS = NetworkSettings
     FITTED = RedshiftModel[NetworkState]
+    TAKES = ("target", "filters")
+    FLAGS = RedshiftEstimator.FLAGS | Flag.UNKNOWN
     COLUMNS: ClassVar = DESCRIPTIONS | CLUSTER_COLUMNS
 
     __init__ = constructor(NetworkSettings)
 
-    def _learn(self, data: TrainingData) -> NetworkState:
-        return fit_network(data, self.settings)
+    def _fit(self, given: FitArguments, pool: Pool) -> RedshiftModel[NetworkState]:
+        from .simulated import Simulator  # prediction needs none of its imports
+
+        sample = training_sample(given, self.settings.use_errors)
+        target = read_target(given.target, given.target_where, sample)
+        return Simulator(sample, target, given.filters, self.settings, pool).fit()
+
+    def _check(self, fitted: RedshiftModel[NetworkState]) -> None:
+        require(fitted.bands, "it lacks its bands")

@@ -20,6 +20,7 @@ from ..learning.inputs import AsinhTransform
 from ..pdfs.base import Pdfs
 from ..photometry import Origin, Photometry, Spectra
 from ..results import Flag, flag_bits, result_columns
+from ..transfer.record import SimulationRecord
 
 SCORED_ROWS = 1024  # at once: each has its p(z) on a fine grid
 
@@ -56,6 +57,7 @@ class RedshiftModel(Generic[StateT]):
     zero_points: ZeroPoints | None = None
     fingerprint: Fingerprint | None = None
     target: Target | None = None
+    simulation: SimulationRecord | None = None  # only for the default method, from format 2
 
     def __post_init__(self) -> None:
         names = self.origin.bands
@@ -64,6 +66,9 @@ class RedshiftModel(Generic[StateT]):
         require(len(self.bands) == count if self.bands else not (self.coverage or self.cells), "its bands do not agree")
         if self.coverage:
             self.coverage.require_within(count)
+        if self.simulation and self.simulation.coverage:
+            require(self.bands, "its simulation lacks bands")
+            self.simulation.coverage.require_within(count)
         if self.saved_spectra:
             require(
                 self.coverage and self.saved_spectra.spectra.photometry.bands == names, "its spectra have other bands"
@@ -85,17 +90,34 @@ class RedshiftModel(Generic[StateT]):
             "extinction": origin.extinction or None,
             "spectra": self.spectra,
         }
-        about |= self.state.about() | {"held_out": dict(self.held_out)}
+        about |= self.state.about() | ({"simulation": self.simulation.about()} if self.simulation else {})
+        about["held_out"] = dict(self.held_out)
         return about | ({"target": self.target.about(origin.bands)} if self.target else {})
 
     def answer(self, photometry: Photometry) -> tuple[Chunk, Pdfs]:
         """The result columns and p(z) of these galaxies. Safe in threads."""
         tiles = self.bands.tiles(photometry) if self.bands else None
         pdfs, own = self.state.estimate(photometry, tiles)
-        if self.coverage and tiles is not None:
-            outside = self.coverage.outside(tiles, len(photometry))
-            own["flags"] = own.get("flags", 0) | flag_bits(outside, Flag.OUTSIDE_COVERAGE)
+        if tiles is not None:
+            own["flags"] = own.get("flags", np.int16(0)) | self._coverage_flags(tiles, len(photometry))
         return result_columns(photometry, pdfs, own), pdfs
+
+    def _coverage_flags(self, tiles: np.ndarray, rows: int) -> np.ndarray:
+        """Flag 2 where no spectra are like a galaxy, and flag 64 too where no simulated galaxy is either."""
+        simulated = self.simulation.coverage if self.simulation else None
+        outside = self.coverage.outside(tiles, rows) if self.coverage else np.zeros(rows, bool)
+        unknown = outside & (self.simulation is not None)
+        if simulated and self.coverage is None:
+            outside = unknown = simulated.outside(tiles, rows)
+        elif simulated and len(doubtful := np.flatnonzero(outside)):
+            unknown[doubtful] = simulated.outside(kernels.take_lanes(tiles, doubtful), len(doubtful))
+        return flag_bits(outside, Flag.OUTSIDE_COVERAGE) | flag_bits(unknown, Flag.UNKNOWN)
+
+    @property
+    def trained_on(self) -> float:
+        """How many spectra the model was fitted to. NaN if none were held out to tell its error."""
+        rows = self.held_out.get("rows", np.nan)
+        return self.spectra if self.simulation and self.simulation.folds else self.spectra - rows
 
     def scored(self, spectra: Spectra, pool: Pool) -> ScoredGalaxies:
         """What the model's scores on these spectra are made of."""
@@ -111,9 +133,10 @@ class RedshiftModel(Generic[StateT]):
 
     def why_outside(self, photometry: Photometry) -> str:
         """A likely reason why most of these galaxies are outside the coverage."""
-        if self.coverage is None or self.bands is None:
+        coverage = self.coverage or (self.simulation.coverage if self.simulation else None)
+        if coverage is None or self.bands is None:
             return ""
-        return self.coverage.why_outside(self.bands.tiles(photometry), len(photometry), self.origin.bands)
+        return coverage.why_outside(self.bands.tiles(photometry), len(photometry), self.origin.bands)
 
     def training_redshifts(self) -> np.ndarray | None:
         """Redshifts that are distributed as the training set's were. None for a model that learnt from no spectra."""

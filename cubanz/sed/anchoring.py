@@ -61,7 +61,7 @@ class Anchors:
         self._log_prior = np.log(prior + 1e-30)
 
         error = np.where(photometry.error.T > 0, photometry.error.T, noise)
-        detected = photometry.flux.T > 2 * error  # a fainter flux has no Gaussian error in magnitudes
+        detected = 2 * error < photometry.flux.T  # a fainter flux has no Gaussian error in magnitudes
         flux = np.where(detected, photometry.flux.T, error)
         variance = (
             np.where(detected, (MAG_PER_LOG * error / flux) ** 2, 1e4) + ERROR_FLOOR**2 + population.band_scatter**2

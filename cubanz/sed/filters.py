@@ -30,7 +30,8 @@ def implied_filters(origin: Origin) -> str:
     implied = LEGACY_SETS.get(origin.systems) if origin.survey == "Legacy Surveys" else implied  # type: ignore[arg-type]
     if implied is None:
         raise CubanzError(
-            f"Synthetic photometry needs the filter curves of {listed(origin.bands)}, and the columns do not say which they are. "
+            f"Synthetic photometry needs the filter curves of {listed(origin.bands)}, and the columns do not say "
+            "which they are. "
             f"Give {option('filters')}: one or more of {listed(SETS)} or speclite's other sets, or a folder of curves."
         )
     return implied
@@ -114,5 +115,7 @@ def typical_filters(bands: Sequence[str]) -> list[Curve] | None:
             curves += load_filters(f"{optical},2mass,wise,galex", [band])
         else:
             width = next((width for pattern, width in TYPICAL_WIDTHS if re.search(pattern, band.lower())), 0.22)
-            curves.append(Curve(band, centre * np.exp(width * np.array([-0.55, -0.45, 0.45, 0.55])), np.array([0, 1.0, 1, 0])))
+            curves.append(
+                Curve(band, centre * np.exp(width * np.array([-0.55, -0.45, 0.45, 0.55])), np.array([0, 1.0, 1, 0]))
+            )
     return curves

@@ -11,7 +11,7 @@ from ..._util.messages import warn
 from ..._util.threads import Pool
 from ...assess.metrics import FEWEST, effective_size
 from ...coverage.cells import Cells, cell_coordinates
-from ...coverage.target import Reference, density_ratio
+from ...coverage.target import Reference, target_odds, weights_like_target
 from ...learning.inputs import AsinhTransform
 from ...pdfs.base import Pdfs
 from ...photometry import Photometry
@@ -62,15 +62,15 @@ class BinCheck:
     @property
     def _trained_on(self) -> float:
         """How many spectra the model was fitted to. With none it is NaN, since nothing then sets the model's error."""
-        return self.model.spectra - self.model.held_out.get("rows", np.nan)
+        return self.model.trained_on
 
     def against_spectra(self, table: Table, reference: Reference, pool: Pool) -> None:
         """Fills in the table from single spectra, which are weighted to be like the catalogue."""
         spectra = reference.spectra
         step = self.edges[1]
         bands = self.model.bands or AsinhTransform.fit(spectra.photometry)
-        ratio = density_ratio(bands, spectra, self.photometry, self.weights, self.seed, pool)
-        spectra = replace(spectra, weights=ratio(spectra))
+        odds = target_odds(bands, spectra, self.photometry, self.weights, self.seed, pool)
+        spectra = replace(spectra, weights=weights_like_target(spectra, odds))
         columns, pdfs = self.model.answer(spectra.photometry)
         bins = self.bins(columns["z_phot"])
         variances = _variances(pdfs)

@@ -77,7 +77,11 @@ class _Stacker:
         self.edges = edges
         self.weighting = weighting
         redshifts = model.training_redshifts()
-        highest = model.state.z[-1] if redshifts is None else np.percentile(redshifts, TOP_PERCENTILE)
+        highest = (
+            (model.simulation.highest_z if model.simulation else model.state.z[-1])
+            if redshifts is None
+            else np.percentile(redshifts, TOP_PERCENTILE)
+        )
         top = max(TAIL_ROOM * edges[-1], highest)
         self.cells = np.linspace(0, np.ceil(10 * top) / 10, CELLS + 1)
 

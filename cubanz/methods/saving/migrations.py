@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 Description = dict[str, Any]
-FORMAT_1_PRESETS = ("hyperz-cww", "hyperz-bc", "sdss-lrg", "bpz", "lephare", "zebra", "deep-field")
+FORMAT_1_SIMULATING = ("cubanz", "hyperz-cww", "hyperz-bc", "sdss-lrg", "bpz", "lephare", "zebra", "deep-field")
 
 
 def _from_format_1(description: Description) -> Description:
     """Format 1 called its single galaxies "reference", and simulated nothing."""
-    if description["method"] in FORMAT_1_PRESETS:
+    if description["method"] in FORMAT_1_SIMULATING:
         description = description | {"settings": description["settings"] | {"simulate": False}}
     return {"saved_spectra" if name == "reference" else name: part for name, part in description.items()}
 

@@ -1,0 +1,249 @@
+"""How the default method chooses between the spectra alone and a simulation as well, and says what it did."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._util.messages import log, warn
+from .._util.threads import Pool
+from ..assess.metrics import ScoredGalaxies
+from ..catalog.sample import Sample
+from ..coverage.region import Coverage
+from ..coverage.target import FEWEST_TARGETS, TARGET_ROWS
+from ..errors import CubanzError, listed, option, setting
+from ..learning.inputs import SAMPLE_ROWS, AsinhTransform, typical_noise
+from ..learning.mixture_network import NetworkSettings, NetworkState, fit_network
+from ..photometry import Photometry, Spectra
+from ..sed.curves import Curve
+from ..sed.filters import implied_filters, load_filters, survey_of, typical_filters
+from ..sed.population import MAGNITUDES
+from ..sed.simulation import Simulation
+from ..transfer.blend import Blend
+from ..transfer.committees import FOLDS
+from ..transfer.network import Teaching
+from ..transfer.record import SimulationRecord
+from .fitted import RedshiftModel
+from .training import FEWEST_SPECTRA, TrainingSet
+
+Model = RedshiftModel[NetworkState]
+
+PLENTY = 5000  # with so many spectra like the target, a simulation adds nothing
+BEYOND = 0.05  # of a target; about 0.02 of a fair one lies where spectra are rare
+UNLABELLED_SHARE = 0.1  # of the spectra; fewer rows without a redshift are only failed spectra
+MOST_UNKNOWN = 0.6  # of a catalogue, outside the simulation. Stars may make up half of one
+EXAMPLE_ROWS = 20_000
+SCORED_ROWS = 4000
+COMMITTEES = ("simulation", "simulation_and_spectra", "spectra")
+
+
+def _some(photometry: Photometry, count: int, seed: int) -> Photometry:
+    """Up to so many random galaxies that can have an estimate."""
+    rows = np.flatnonzero(photometry.measurable())
+    return photometry.take(np.random.default_rng([seed, 3]).permutation(rows)[:count])
+
+
+def unlabelled_rows(sample: Sample, seed: int) -> Photometry | None:
+    """The rows with no redshift, if they are enough to serve as a target."""
+    rows = sample.unlabelled() & sample.photometry.measurable()
+    if rows.sum() < max(FEWEST_TARGETS, UNLABELLED_SHARE * sample.trainable()):
+        return None
+    log.info("The %s rows with no redshift serve as the target.", f"{rows.sum():,}")
+    return _some(sample.photometry.take(rows), TARGET_ROWS, seed)
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """Trains one model for one catalogue. `filters` is what the user gave, and `target` any that the user gave."""
+
+    sample: Sample
+    target: Photometry | None
+    filters: str | None
+    settings: NetworkSettings
+    pool: Pool
+
+    def fit(self) -> Model:
+        if self.filters is not None:
+            load_filters(self.filters, self.sample.photometry.bands)  # a mistake is one even if they go unused
+        if self.sample.trainable() < FEWEST_SPECTRA and self.settings.simulate != "false":
+            return self._fit_unchecked()
+        target = unlabelled_rows(self.sample, self.settings.seed) if self.target is None else self.target
+        spectra = TrainingSet.of(self.sample, target, self.settings.seed, self.pool, same_catalogue=self.target is None)
+        wanted, why = self._decision(spectra)
+        if not wanted:
+            return self._fit_spectra(spectra, why)
+        try:
+            name, curves = self._true_filters()
+        except CubanzError:
+            if (typical := typical_filters(self.sample.photometry.bands)) is None:
+                why = f"the bands' names do not tell their wavelengths; give {option('filters')} to simulate"
+                if self.settings.simulate == "true":
+                    raise CubanzError(f"No galaxies can be simulated: {why}.") from None
+                return self._fit_spectra(spectra, why)
+            name, curves = "typical curves", typical
+            log.info("The simulation uses typical curves for these bands. Give %s if you know them.", option("filters"))
+        return self._fit_checked(spectra, why, name, curves)
+
+    def _decision(self, spectra: TrainingSet) -> tuple[bool, str]:
+        """Whether to simulate, and why."""
+        settings = self.settings
+        count = len(spectra.spectra.galaxy_weights)
+        if settings.simulate != "auto":
+            return settings.simulate == "true", f"simulate is {settings.simulate}"
+        if settings.experts:
+            return False, "experts is true, and experts learn from spectra alone"
+        if spectra.match and (beyond := spectra.match.share_beyond()) > BEYOND:
+            return True, f"{beyond:.0%} of the target lies beyond the spectra"
+        if count < PLENTY:
+            return True, f"{count:,} spectra are fewer than {PLENTY:,}"
+        return False, f"{count:,} spectra are plenty"
+
+    def _true_filters(self) -> tuple[str, list[Curve]]:
+        name = implied_filters(self.sample.origin) if self.filters is None else self.filters
+        return name, load_filters(name, self.sample.photometry.bands)
+
+    def _ab_offsets(self) -> tuple[float, ...]:
+        return tuple(self.sample.reader.layout.columns[band].ab_offset for band in self.sample.photometry.bands)
+
+    def _simulate(
+        self, catalogue: Photometry, curves: list[Curve], z: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Simulation, Spectra]:
+        """The simulation of this catalogue, and a sample of its galaxies in random order."""
+        simulation = Simulation.of(catalogue, typical_noise(catalogue), curves, rng, z, self._ab_offsets())
+        example = simulation.galaxies(EXAMPLE_ROWS, rng)
+        return simulation, example.take(rng.permutation(len(example)))
+
+    def _record(self, teaching: Teaching, blend: Blend, coverage: Coverage, why: str, filters: str) -> SimulationRecord:
+        shares = dict(zip(COMMITTEES, blend.shares.round(3).tolist(), strict=True))
+        log.info(
+            "Trained on simulated galaxies too, through %s, since %s. Shares of p(z): %s.",
+            filters,
+            why,
+            listed(f"{name.replace('_', ' ')} {share:.0%}" for name, share in shares.items()),
+        )
+        return SimulationRecord(
+            verdict=why,
+            filters=filters,
+            coverage=coverage,
+            highest_z=round(float(np.percentile(teaching.members[0].galaxies.z, 99.9)), 2),
+            shares=shares,
+            widening=blend.widening,
+        )
+
+    def _fit_spectra(self, spectra: TrainingSet, why: str) -> Model:
+        """From the spectra alone."""
+        if spectra.match and self.target is not None:
+            spectra.match.require_overlap()
+        log.info("Trained on the spectra alone, since %s.", why)
+        model = spectra.fit(lambda data: fit_network(data, self.settings))
+        return replace(model, simulation=SimulationRecord(verdict=why))
+
+    def _fit_checked(self, spectra: TrainingSet, why: str, filters: str, curves: list[Curve]) -> Model:
+        """From the simulation and the spectra, unless cross-validation shows that the simulation does not help."""
+        rng = np.random.default_rng([self.settings.seed, 4])
+        bands = spectra.data.bands
+        match = spectra.match
+        real = spectra.spectra.take(rng.permutation(len(spectra.spectra))[:TARGET_ROWS])
+        catalogue = match.photometry.take(slice(SAMPLE_ROWS)) if match else spectra.some.photometry
+        forced = self.settings.simulate == "true"
+        simulation, example = self._simulate(catalogue, curves, real.z, rng)
+        if not (forced or _plausible(simulation)):
+            return self._fit_spectra(spectra, "no galaxies have such magnitudes; check the unit")
+        coverage = Coverage.fit(bands, example, rng)
+        if match and self.target is not None and not match.overlaps:
+            _require_like_galaxies(catalogue, simulation, bands, coverage)
+        teaching = Teaching.start(simulation, example, real, bands, self.settings, rng, self.pool)
+
+        def support(photometry: Photometry) -> np.ndarray:
+            inside = ~spectra.coverage.outside(bands.tiles(photometry), len(photometry))
+            return inside * match.support(photometry) if match else inside.astype(float)
+
+        blend, validation = teaching.checked_blend(match.weights(real) if match else real.weights, support)
+        beyond = match is not None and match.share_beyond() > BEYOND
+        if not forced and validation.simulation_is_wrong:
+            return self._fit_spectra(spectra, "held-out spectra show that the simulation is wrong for these objects")
+        if not (forced or beyond) and validation.spectra_suffice:
+            return self._fit_spectra(spectra, "the simulation did not help on held-out spectra")
+        record = replace(self._record(teaching, blend, coverage, why, filters), folds=FOLDS)
+        model = replace(spectra.model(teaching.student(blend)), simulation=record)
+        tested = validation.spectra
+        pdfs = validation.pdfs
+        scored = ScoredGalaxies.of(tested.z, pdfs.quantile(0.5), pdfs.mean(), pdfs)
+        return spectra.with_scores(model, tested, replace(scored, groups=tested.galaxy_numbers))
+
+    def _fit_unchecked(self) -> Model:
+        """From the simulation, and any spectra, which are too few to hold some out."""
+        sample = self.sample
+        count = sample.trainable()
+        try:
+            filters, curves = self._true_filters()
+        except CubanzError as error:
+            if count and (typical := typical_filters(sample.photometry.bands)) and self.filters is None:
+                filters, curves = "typical curves", typical
+                warn(
+                    "The simulation uses typical curves, and the spectra are too few to judge them. Give %s.",
+                    option("filters"),
+                )
+            else:
+                raise CubanzError(f"{_why_no_spectra(sample)} So galaxies must be simulated. {error}") from None
+        rng = np.random.default_rng([self.settings.seed, 4])
+        galaxies = sample.photometry.take(sample.unlabelled() | np.isfinite(sample.z))
+        catalogue = _some(galaxies if self.target is None else self.target, SAMPLE_ROWS, self.settings.seed)
+        if not len(catalogue):
+            raise CubanzError(
+                f"{sample.reader.source.label} has no row with enough bands to train on. Check its columns."
+            )
+        real = (
+            sample.spectra_in(sample.training_rows(1))
+            if count
+            else Spectra(catalogue.take(slice(0)), np.empty(0, np.float32), np.empty(0, np.float32))
+        )
+        simulation, example = self._simulate(catalogue, curves, real.z, rng)
+        bands = AsinhTransform.fit(example.photometry)
+        coverage = Coverage.fit(bands, example, rng)
+        _require_like_galaxies(catalogue, simulation, bands, coverage)
+        if not count:
+            log.info("%s", _why_no_spectra(sample))
+        teaching = Teaching.start(simulation, example, real, bands, self.settings, rng, self.pool)
+        blend = teaching.unchecked_blend()
+        why = f"{count} spectra are too few to hold any out" if count else "there are no spectra"
+        record = self._record(teaching, blend, coverage, why, filters)
+        origin = replace(
+            sample.origin, survey=sample.origin.survey or survey_of(filters), ab_offsets=self._ab_offsets()
+        )
+        model = RedshiftModel(origin=origin, state=teaching.student(blend), spectra=count, held_out={}, bands=bands)
+        tested = example.take(example.photometry.measurable()).take(slice(SCORED_ROWS))
+        warn(
+            "No spectra have checked this model. Its scores are on simulated galaxies, and real ones will score worse."
+        )
+        return replace(model, simulation=replace(record, scores=model.scored(tested, self.pool).scores()))
+
+
+def _why_no_spectra(sample: Sample) -> str:
+    source = sample.reader.source
+    if sample.redshift is None:
+        return f"{source.label} has no column of spectroscopic redshifts (name any with {option('redshift')})."
+    return f"{source.label} has {sample.trainable()} usable redshifts, and {FEWEST_SPECTRA} are needed to learn from."
+
+
+def _plausible(simulation: Simulation) -> bool:
+    """Whether a catalogue's typical magnitude is one that galaxies have."""
+    return bool(MAGNITUDES[0] + 1 < np.median(simulation.survey.magnitudes) < MAGNITUDES[-1] - 1)
+
+
+def _require_like_galaxies(
+    catalogue: Photometry, simulation: Simulation, bands: AsinhTransform, coverage: Coverage
+) -> None:
+    """Raises CubanzError if most of a catalogue is unlike any simulated galaxy."""
+    survey = simulation.survey
+    unknown = coverage.outside(bands.tiles(catalogue), len(catalogue)).mean()
+    if not _plausible(simulation):
+        cause = f"Its typical {catalogue.bands[survey.reference]} is {np.median(survey.magnitudes):.1f} AB magnitudes"
+    elif unknown > MOST_UNKNOWN:
+        cause = f"{unknown:.0%} of its rows have colours that no simulated galaxy of their magnitude has"
+    else:
+        return
+    raise CubanzError(
+        f"This photometry is unlike any galaxy's. {cause}. Check its unit ({option('unit')}), that magnitudes are AB "
+        f"and not Vega, and its filters ({option('filters')}). For other kinds of object, train on {FEWEST_SPECTRA} or "
+        f"more of their spectra, with {setting('simulate', False)}."
+    )

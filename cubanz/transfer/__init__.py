@@ -1,0 +1,1 @@
+"""Learns from simulated galaxies first, and then from any spectra."""

@@ -329,7 +329,7 @@ def test_mistakes(settings, filters, bands, message):
 
 def test_few_spectra_do_not_point_to_deep_field(notes):
     with pytest.raises(CubanzError, match=r"20 or more galaxies with spectra\.$"):
-        cubanz.CuBANz().fit(galaxies(10))
+        cubanz.ANNz().fit(galaxies(10))
     with pytest.warns(cubanz.CubanzWarning, match="100 spectra are few"):
         cubanz.ANNz(iterations=3).fit(galaxies(100))
     assert "deep-field" not in notes.text

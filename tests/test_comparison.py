@@ -130,7 +130,7 @@ def test_ten_test_galaxies_and_no_positions(run):
         "only 10 galaxies",
         "need ra and dec",
         "needs a column such as ebv",
-        "zebra: Template fits need the filter",
+        "zebra: Synthetic photometry needs the filter",
         "Nothing is calibrated",
     ):
         assert words in text

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -9,6 +10,8 @@ from typing import Any
 
 import common
 import numpy as np
+
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # FlexZBoost would otherwise train in a process for each core
 
 Predictor = Callable[[Any], Any]
 

@@ -22,6 +22,7 @@ from cubanz.io.writers import write_table
 from cubanz.kernels.loader import LEVEL, LEVELS
 from cubanz.methods.registry import METHODS
 from cubanz.sed.bc03 import grid_path
+from cubanz.sed.absorption import madau
 from cubanz.sed.filters import load_filters
 from cubanz.sed.libraries import load_library
 from cubanz.sed.synthetic import FilterGrid
@@ -39,7 +40,7 @@ def simulated(rows: int, bands: int, folder: Path) -> Table:
     )
     for name, low, high in zip(names, edges, edges[1:], strict=False):
         np.savetxt(folder / f"{name}.txt", [[0.99 * low, 0], [low, 1], [high, 1], [1.01 * high, 0]])
-    telescope = FilterGrid(load_filters(str(folder), names), np.linspace(0.05, 1, 400), absorption=True)
+    telescope = FilterGrid(load_filters(str(folder), names), np.linspace(0.05, 1, 400), absorption=madau)
     models, node = telescope.models(telescope.binned(load_library("cwwsb4:4")), False), rng.integers(400, size=rows)
     flux = np.einsum("nt,ntb->bn", rng.dirichlet([0.3] * 4, rows), models[node]) * 10 ** rng.uniform(3, 4.5, rows)
     table = Table({"id": np.arange(rows), "redshift": telescope.z[node]})

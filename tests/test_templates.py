@@ -17,7 +17,8 @@ from cubanz.photometry import AB_ZERO_POINT, Photometry
 from cubanz.sed.curves import Curve
 from cubanz.sed.filters import load_filters
 from cubanz.sed.libraries import load_library
-from cubanz.sed.physics import calzetti, madau
+from cubanz.sed.physics import calzetti
+from cubanz.sed.absorption import madau
 from cubanz.sed.priors import galaxy_kinds
 from cubanz.sed.synthetic import FilterGrid
 from cubanz.templatefit.build import build_model
@@ -52,7 +53,7 @@ def synthetic(library, rows, seed=0, error=0.02, tilt=0.0):
 @pytest.mark.parametrize("library", ["cww", "cwwsb4:6", "poggianti:3"])
 def test_synthetic_colours_agree_with_speclite(library):
     z, curves = np.array([0.0, 0.37, 1.1]), load_library(library)
-    grid = FilterGrid(load_filters("sdss", "ugriz"), z, absorption=False)
+    grid = FilterGrid(load_filters("sdss", "ugriz"), z, absorption=None)
     ours = -2.5 * np.log10(grid.models(grid.binned(curves), age_limit=False))
     theirs = np.array([[speclite_magnitudes(curve, shift) for curve in curves] for shift in z])
     np.testing.assert_allclose(np.diff(ours), np.diff(theirs), atol=0.004)

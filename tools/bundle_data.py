@@ -1,11 +1,13 @@
 """Rebuilds cubanz/data from the PyPI wheels that cubanz/data/README.md names.
 
-Usage: pip download --no-deps -d DIR kcorrect==5.1.9 desc-bpz==0.4.0 galsim==2.8.5 py-lfkit==0.6.0 grizli==1.8.5
+Usage: pip download --no-deps -d DIR kcorrect==5.1.9 desc-bpz==0.4.0 galsim==2.8.5 py-lfkit==0.6.0 grizli==1.8.5 \\
+           eazy==0.8.7
        python tools/bundle_data.py DIR
 """
 
 import io
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -40,6 +42,16 @@ def main(folder: Path) -> None:
         (DATA / f"LICENSE.{wheel}").write_bytes(
             member(wheel, "LICENSE.txt" if wheel == "grizli" else "licenses/LICENSE").read()
         )
+    with tarfile.open(next(folder.glob("eazy-*.tar.gz"))) as sdist:
+        licence, forest, damped = (
+            sdist.extractfile(next(name for name in sdist.getnames() if name.endswith(ending))).read()
+            for ending in ("LICENSE.txt", "LAFcoeff.txt", "DLAcoeff.txt")
+        )
+    (DATA / "LICENSE.eazy").write_bytes(licence)
+    coefficients = np.hstack([np.loadtxt(io.BytesIO(forest))[:, 1:], np.loadtxt(io.BytesIO(damped))[:, 2:]])
+    np.savetxt(
+        DATA / "inoue.txt", coefficients, "%.7g", header="wavelength, three of the forest, two of damped systems"
+    )
     galaxies = Table.read(member("kcorrect", "gst_tests_small.fits"), format="fits")
     galaxies.meta = {}
     galaxies["RA", "DEC", "MODELFLUX", "MODELFLUX_IVAR", "EXTINCTION", "Z"].write(

@@ -16,7 +16,7 @@ from ..learning.mixture_network import NetworkSettings, NetworkState, fit_networ
 from ..photometry import Photometry, Spectra
 from ..sed.curves import Curve
 from ..sed.filters import implied_filters, load_filters, survey_of, typical_filters
-from ..sed.population import MAGNITUDES
+from ..sed.plausibility import has_galaxy_magnitudes, why_implausible
 from ..sed.simulation import Simulation
 from ..transfer.blend import Blend
 from ..transfer.committees import FOLDS
@@ -30,7 +30,7 @@ Model = RedshiftModel[NetworkState]
 PLENTY = 5000  # with so many spectra like the target, a simulation adds nothing
 BEYOND = 0.05  # of a target; about 0.02 of a fair one lies where spectra are rare
 UNLABELLED_SHARE = 0.1  # of the spectra; fewer rows without a redshift are only failed spectra
-MOST_UNKNOWN = 0.6  # of a catalogue, outside the simulation. Stars may make up half of one
+BLUR = 0.03  # of the flux; real photometry strays so far from the simulation's without harm to its p(z)
 EXAMPLE_ROWS = 20_000
 SCORED_ROWS = 4000
 COMMITTEES = ("simulation", "simulation_and_spectra", "spectra")
@@ -40,6 +40,12 @@ def _some(photometry: Photometry, count: int, seed: int) -> Photometry:
     """Up to so many random galaxies that can have an estimate."""
     rows = np.flatnonzero(photometry.measurable())
     return photometry.take(np.random.default_rng([seed, 3]).permutation(rows)[:count])
+
+
+def _simulated_coverage(bands: AsinhTransform, example: Spectra, rng: np.random.Generator) -> Coverage:
+    """Where the simulated galaxies lie, with a margin."""
+    flux = example.photometry.flux * np.exp(BLUR * rng.standard_normal(example.photometry.flux.shape, np.float32))
+    return Coverage.fit(bands, replace(example, photometry=replace(example.photometry, flux=flux)), rng)
 
 
 def unlabelled_rows(sample: Sample, seed: int) -> Photometry | None:
@@ -146,11 +152,11 @@ class Simulator:
         catalogue = match.photometry.take(slice(SAMPLE_ROWS)) if match else spectra.some.photometry
         forced = self.settings.simulate == "true"
         simulation, example = self._simulate(catalogue, curves, real.z, rng)
-        if not (forced or _plausible(simulation)):
+        if not (forced or has_galaxy_magnitudes(simulation)):
             return self._fit_spectra(spectra, "no galaxies have such magnitudes; check the unit")
-        coverage = Coverage.fit(bands, example, rng)
+        coverage = _simulated_coverage(bands, example, rng)
         if match and self.target is not None and not match.overlaps:
-            _require_like_galaxies(catalogue, simulation, bands, coverage)
+            _require_like_galaxies(simulation, rng)
         teaching = Teaching.start(simulation, example, real, bands, self.settings, rng, self.pool)
 
         def support(photometry: Photometry) -> np.ndarray:
@@ -199,8 +205,8 @@ class Simulator:
         )
         simulation, example = self._simulate(catalogue, curves, real.z, rng)
         bands = AsinhTransform.fit(example.photometry)
-        coverage = Coverage.fit(bands, example, rng)
-        _require_like_galaxies(catalogue, simulation, bands, coverage)
+        coverage = _simulated_coverage(bands, example, rng)
+        _require_like_galaxies(simulation, rng)
         if not count:
             log.info("%s", _why_no_spectra(sample))
         teaching = Teaching.start(simulation, example, real, bands, self.settings, rng, self.pool)
@@ -225,25 +231,11 @@ def _why_no_spectra(sample: Sample) -> str:
     return f"{source.label} has {sample.trainable()} usable redshifts, and {FEWEST_SPECTRA} are needed to learn from."
 
 
-def _plausible(simulation: Simulation) -> bool:
-    """Whether a catalogue's typical magnitude is one that galaxies have."""
-    return bool(MAGNITUDES[0] + 1 < np.median(simulation.survey.magnitudes) < MAGNITUDES[-1] - 1)
-
-
-def _require_like_galaxies(
-    catalogue: Photometry, simulation: Simulation, bands: AsinhTransform, coverage: Coverage
-) -> None:
-    """Raises CubanzError if most of a catalogue is unlike any simulated galaxy."""
-    survey = simulation.survey
-    unknown = coverage.outside(bands.tiles(catalogue), len(catalogue)).mean()
-    if not _plausible(simulation):
-        cause = f"Its typical {catalogue.bands[survey.reference]} is {np.median(survey.magnitudes):.1f} AB magnitudes"
-    elif unknown > MOST_UNKNOWN:
-        cause = f"{unknown:.0%} of its rows have colours that no simulated galaxy of their magnitude has"
-    else:
-        return
-    raise CubanzError(
-        f"This photometry is unlike any galaxy's. {cause}. Check its unit ({option('unit')}), that magnitudes are AB "
-        f"and not Vega, and its filters ({option('filters')}). For other kinds of object, train on {FEWEST_SPECTRA} or "
-        f"more of their spectra, with {setting('simulate', False)}."
-    )
+def _require_like_galaxies(simulation: Simulation, rng: np.random.Generator) -> None:
+    """Raises CubanzError if a catalogue's photometry cannot be that of galaxies."""
+    if cause := why_implausible(simulation, rng):
+        raise CubanzError(
+            f"This photometry is unlike any galaxy's. {cause} Check its unit and system ({option('unit')}), and its "
+            f"filters ({option('filters')}). For other kinds of object, train on {FEWEST_SPECTRA} or more of their "
+            f"spectra, with {setting('simulate', False)}."
+        )

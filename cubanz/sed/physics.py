@@ -4,18 +4,7 @@ from typing import Any
 
 import numpy as np
 
-LYMAN_LIMIT = 912
-LYMAN_LINES = {1216: 3.6e-3, 1026: 1.7e-3, 973: 1.2e-3, 950: 9.3e-4}
-
-
-def madau(rest: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """The mean transmission of the intergalactic medium (Madau 1995), with shape (redshifts, wavelengths)."""
-    e = 1 + z[:, None]
-    depth = sum(strength * (rest * e / line) ** 3.46 * (rest < line) for line, strength in LYMAN_LINES.items())
-    x = np.clip(rest * e / LYMAN_LIMIT, 1, e)
-    continuum = 0.25 * x**3 * (e**0.46 - x**0.46) + 9.4 * x**1.5 * (e**0.18 - x**0.18)
-    continuum -= 0.7 * x**3 * (x**-1.32 - e**-1.32) + 0.023 * (e**1.68 - x**1.68)
-    return np.exp(-depth - np.maximum(continuum, 0))
+from .absorption import LYMAN_LIMIT
 
 
 def calzetti(rest: np.ndarray) -> np.ndarray:

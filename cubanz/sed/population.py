@@ -2,7 +2,7 @@
 
 Blue and red galaxies each follow a Schechter function in B. A galaxy's spectrum is a mixture of a basis, whose shares
 of the light in B follow a Dirichlet distribution. Dust and a smooth random error then change it. The scheme and the
-luminosity functions are those of Herbel et al. (2017).
+luminosity functions at z = 0 follow Herbel et al. (2017).
 """
 
 import json
@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from ..photometry import MAG_PER_LOG
+from .absorption import inoue
 from .curves import Curve
 from .filters import mean_wavelengths
 from .libraries import load_library
@@ -34,32 +35,36 @@ KNOTS = np.linspace(np.log(1000), np.log(30_000), 48)
 WAVE_NUMBERS = np.array([2, 4, 8, 14.0])
 WAVE_AMPLITUDES = np.array([0.018, 0.018, 0.014, 0.007])
 WAVE_SPREAD = 0.4  # in the log of one galaxy's amplitudes, so that a few galaxies are far stranger than most
-BAND_SCATTER = 0.008  # magnitudes, in each band alone: lines and errors of calibration
+BAND_SCATTER = 0.011  # magnitudes, in each band alone: lines and errors of calibration
 DUST_SCATTER = np.array([0.05, 0.015], np.float32)  # in E(B-V), about that of the basis, for each kind
 
 
 @dataclass(frozen=True)
 class LuminosityFunction:
-    """A Schechter function whose knee brightens by `brightening` magnitudes for each unit of redshift."""
+    """A Schechter function in B, with its values at z = 0 and their evolution."""
 
     slope: float
+    steepening: float  # for each unit of redshift, up to z = 6
     knee: float
-    brightening: float
+    brightening: float  # magnitudes for each unit of ln(1+z), up to the peak of star formation at z = 2.5
     density: float  # per Mpc³
     thinning: float  # of ln(density) for each unit of redshift
 
     def __call__(self, absolute: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """Galaxies per Mpc³ and magnitude, to a constant factor. It is measured to z = 2, and thins faster beyond."""
-        knee = self.knee - self.brightening * np.minimum(z, 2)
+        """Galaxies per Mpc³ and magnitude, to a constant factor."""
+        knee = self.knee - self.brightening * np.log1p(np.minimum(z, 2.5))
+        slope = self.slope - self.steepening * np.minimum(z, 6)
         x = np.exp(np.clip((knee - absolute) / MAG_PER_LOG, -20, 20))
         rare = 1e-3 / (1 + x) ** 3  # lensed galaxies, blends and active nuclei are brighter than Schechter allows
-        density = self.density * np.exp(-self.thinning * z - 0.5 * np.maximum(z - 2, 0))
-        return density * x ** (self.slope + 1) * (np.exp(-np.minimum(x, 60)) + rare)
+        density = self.density * np.exp(-self.thinning * z - 0.4 * np.maximum(z - 2, 0))
+        return density * x ** (slope + 1) * (np.exp(-np.minimum(x, 60)) + rare)
 
 
+# These start from Herbel et al. Their linear evolution gives too many bright galaxies beyond z = 2, and their red slope
+# of -0.5 too few red dwarfs, which are then taken for distant galaxies.
 LUMINOSITY_FUNCTIONS = (
-    LuminosityFunction(slope=-1.3, knee=-20.405, brightening=0.9409, density=0.0037, thinning=0.1027),
-    LuminosityFunction(slope=-0.5, knee=-20.372, brightening=0.708, density=0.00351, thinning=0.706),
+    LuminosityFunction(slope=-1.3, steepening=0.08, knee=-20.405, brightening=1.05, density=0.0037, thinning=0.37),
+    LuminosityFunction(slope=-0.8, steepening=0, knee=-20.372, brightening=1.05, density=0.00351, thinning=0.706),
 )
 
 
@@ -76,7 +81,7 @@ def basis_spectra(basis: str) -> list[Curve]:
     """The spectra of one of BASES, each with a mean F_ν of 1 in rest-frame B. `fsps` includes three of kcorrect's."""
     kcorrect = load_library("kcorrect")
     library = kcorrect if basis == "kcorrect" else load_library("fsps") + kcorrect[2:]
-    grid = FilterGrid([REST_B], np.zeros(1), absorption=False)
+    grid = FilterGrid([REST_B], np.zeros(1), absorption=None)
     in_b = grid.fluxes(grid.binned(library).energy)[0, :, 0] / STEP
     return [
         _without_lyman_alpha(replace(curve, value=curve.value / flux))
@@ -125,7 +130,7 @@ class BasisFluxes:
         z = np.expm1(np.arange(Z_STEP / 2, np.log1p(z_max), Z_STEP))
         parts: dict[str, list[np.ndarray]] = {basis: [] for basis in BASES}
         for start in range(0, len(filters), BANDS_AT_ONCE):
-            grid = FilterGrid(filters[start : start + BANDS_AT_ONCE], z, absorption=True)
+            grid = FilterGrid(filters[start : start + BANDS_AT_ONCE], z, absorption=inoue)
             for basis in BASES:
                 parts[basis].append(grid.fluxes(grid.binned(basis_spectra(basis)).energy))
         scale = np.exp(np.array(ab_offsets or 0.0) / MAG_PER_LOG) / (STEP * (1 + z))[:, None, None]

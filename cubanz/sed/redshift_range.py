@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..photometry import AB_ZERO_POINT, Photometry
-from .physics import LYMAN_LINES, dimming
+from .absorption import LYMAN_ALPHA
+from .physics import dimming
 
 HIGHEST_KNOWN = 15.0  # no spectrum has confirmed a galaxy beyond it
 # An absolute magnitude about one brighter than the knee of the ultraviolet luminosity function, at any z above 2.
@@ -38,4 +39,4 @@ def _limit_of_depth(photometry: Photometry) -> float:
 
 def _limit_of_bands(wavelengths: np.ndarray) -> float:
     """Where Lyman α reaches the second reddest band. Beyond, a galaxy has one detection and no colour."""
-    return float(np.sort(wavelengths)[-2] / max(LYMAN_LINES) - 1)
+    return float(np.sort(wavelengths)[-2] / LYMAN_ALPHA - 1)

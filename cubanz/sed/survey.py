@@ -1,5 +1,6 @@
 """How a catalogue would record simulated galaxies: at its own magnitudes and depth, with its own missing bands."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +11,7 @@ from .population import Galaxies, Population
 
 # Most simulated galaxies have nearly a real one's magnitude. The rest reach further, for catalogues a little deeper.
 MAGNITUDE_SCATTER = 0.1
-WIDE_SHARE = 0.1
+WIDE_SHARE = 0.05
 WIDE_SCATTER = 1.0
 NEAR_ROWS = 8  # a simulated galaxy takes the depth of a row within so many places of its own magnitude
 TREND_BINS = 20
@@ -31,6 +32,24 @@ def reference_band(photometry: Photometry) -> int:
     # Errors often have a floor, so the faint end decides. A red band wins a tie, since far galaxies drop out of blue.
     faint = np.percentile(significance, 20, axis=1) * usual
     return int(np.flatnonzero(usual & (faint >= min(0.9 * faint.max(), faint.max())))[-1])
+
+
+@dataclass(frozen=True)
+class ModelFits:
+    """Each array has a row for each galaxy and a column for each model."""
+
+    chi2: np.ndarray
+    scale: np.ndarray
+    scale_variance: np.ndarray
+
+
+def model_fits(flux: np.ndarray, weight: np.ndarray, models: np.ndarray) -> ModelFits:
+    """Scales every model to every galaxy. Each array has a column for each band, and `weight` is 1 / variance."""
+    models = models.astype(float)
+    cross = (weight * flux) @ models.T
+    variance = 1 / (weight @ (models**2).T + 1e-300)
+    chi2 = (weight * flux**2).sum(axis=1, keepdims=True) - cross**2 * variance
+    return ModelFits(chi2=chi2, scale=cross * variance, scale_variance=variance)
 
 
 def _error_trend(flux: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,10 +95,10 @@ class Survey:
         flux *= np.exp((AB_ZERO_POINT - galaxies.magnitudes) / MAG_PER_LOG).astype(np.float32)
         error = np.empty_like(flux)
         for band in range(len(flux)):
-            error[band] = self._errors(band, rows, flux[band])
-            flux[band] = self._recorded(
-                band, flux[band] + error[band] * rng.standard_normal(count, np.float32), error[band]
-            )
+            errors = self._error_model(band, rows)
+            sigma = errors(flux[band])
+            flux[band] = self._recorded(band, flux[band] + sigma * rng.standard_normal(count, np.float32), sigma)
+            error[band] = errors(flux[band])  # from the noisy flux, or a network could read the true one from it
         missing = np.isnan(self.photometry.flux[:, rows])
         flux[missing] = np.nan
         error[missing | (not self.photometry.has_errors)] = np.nan
@@ -91,16 +110,16 @@ class Survey:
         places = np.searchsorted(self.magnitudes, magnitudes) + rng.integers(-NEAR_ROWS, NEAR_ROWS, len(magnitudes))
         return (last - np.abs(last - np.abs(places))).clip(0, last)  # reflected at both ends
 
-    def _errors(self, band: int, rows: np.ndarray, flux: np.ndarray) -> np.ndarray:
-        """The errors of these real rows, moved to these fluxes along the band's trend."""
+    def _error_model(self, band: int, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that moves the errors of these real rows to other fluxes, along the band's trend."""
         real_flux = self.photometry.flux[band]
         real_error = self.photometry.error[band]
         stated = np.isfinite(real_flux) & (real_error > 0)
         if not stated.any():
-            return np.full(len(rows), self.noise[band])
+            return lambda _: np.full(len(rows), self.noise[band])
         fluxes, errors = _error_trend(real_flux[stated], real_error[stated])
-        depth = np.where(stated, real_error / np.interp(np.nan_to_num(real_flux), fluxes, errors), 1)
-        return depth[rows] * np.interp(flux, fluxes, errors)
+        depth = np.where(stated, real_error / np.interp(np.nan_to_num(real_flux), fluxes, errors), 1)[rows]
+        return lambda flux: depth * np.interp(flux, fluxes, errors)
 
     def _recorded(self, band: int, flux: np.ndarray, error: np.ndarray) -> np.ndarray:
         """Noisy fluxes as the catalogue would hold them. A catalogue of magnitudes cannot hold a negative one."""
@@ -124,15 +143,11 @@ class Survey:
         noise = 3.0 * self.noise  # expectation-maximisation comes down faster than it climbs
         for _ in range(12):
             weight = seen / (noise**2 + (NOISE_FLOOR * flux) ** 2)
-            cross = (weight * flux) @ models.T
-            squares = weight @ (models**2).T + 1e-300
-            scale = cross / squares
-            gain = scale * cross / 2
-            chances = np.exp(gain - gain.max(axis=1, keepdims=True))
+            fits = model_fits(flux, weight, models)
+            chances = np.exp((fits.chi2.min(axis=1, keepdims=True) - fits.chi2) / 2)
             chances /= chances.sum(axis=1, keepdims=True)
-            residuals = (
-                flux**2 - 2 * flux * ((chances * scale) @ models) + (chances * (scale**2 + 1 / squares)) @ models**2
-            )
+            residuals = flux**2 - 2 * flux * ((chances * fits.scale) @ models)
+            residuals += (chances * (fits.scale**2 + fits.scale_variance)) @ models**2
             excess = (np.minimum(weight * residuals, 9).sum(axis=0) + 1) / (seen.sum(axis=0) + 1)  # 3σ at most
             noise *= excess
         return replace(self, noise=noise.astype(np.float32))

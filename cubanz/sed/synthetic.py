@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from ..errors import CubanzError, listed, option, setting
+from .absorption import LYMAN_ALPHA, Absorption
 from .curves import Curve
-from .physics import LYMAN_LINES, age_of_universe, calzetti, madau
+from .physics import age_of_universe, calzetti
 
 STEP = 1e-3  # in ln(wavelength)
 UNCOVERED = 0.01  # the share of a filter that may lie outside a spectrum
@@ -55,21 +56,21 @@ def _covered_range(band: Curve) -> np.ndarray:
 def highest_covered(filters: Sequence[Curve], library: Sequence[Curve]) -> float:
     """The redshift at which a spectrum's blue end enters a filter. Infinite if every spectrum reaches Lyman α."""
     start = max(curve.wavelength[0] for curve in library)
-    return min(_covered_range(band)[0] for band in filters) / start - 1 if start > max(LYMAN_LINES) else np.inf
+    return min(_covered_range(band)[0] for band in filters) / start - 1 if start > LYMAN_ALPHA else np.inf
 
 
 class FilterGrid:
     """Some filters, and the redshifts at which spectra are to be seen through them."""
 
-    def __init__(self, filters: Sequence[Curve], z: np.ndarray, absorption: bool) -> None:
+    def __init__(self, filters: Sequence[Curve], z: np.ndarray, absorption: Absorption | None) -> None:
         self.filters = filters
         self.z = z
         bluest = min(curve.wavelength[0] for curve in filters) / (1 + z[-1])
         reddest = max(curve.wavelength[-1] for curve in filters) / (1 + z[0])
         self.edges = np.exp(np.arange(np.log(bluest) - STEP, np.log(reddest) + 2 * STEP, STEP))
         self.rest = np.sqrt(self.edges[1:] * self.edges[:-1])
-        forest = self.rest[self.rest < max(LYMAN_LINES)] if absorption else self.rest[:0]
-        self._transmission = madau(forest, z)
+        forest = self.rest[self.rest < LYMAN_ALPHA]
+        self._transmission = absorption(forest, z) if absorption else np.empty((len(z), 0))
         self._responses = [self._response(curve) for curve in filters]
 
     def _response(self, curve: Curve) -> tuple[slice, np.ndarray]:
@@ -97,7 +98,7 @@ class FilterGrid:
         for band in self.filters:
             blue, red = _covered_range(band)
             short = [c for c in library if c.wavelength[-1] * (1 + self.z[0]) < red]
-            late = [c for c in library if c.wavelength[0] > max(blue / (1 + self.z[-1]), max(LYMAN_LINES))]
+            late = [c for c in library if c.wavelength[0] > max(blue / (1 + self.z[-1]), LYMAN_ALPHA)]
             if short or late:
                 remedy = (
                     setting("z_min", round(float(red / min(c.wavelength[-1] for c in short)) - 0.995, 2))

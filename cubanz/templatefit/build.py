@@ -12,6 +12,7 @@ from ..kernels.loader import kernels
 from ..learning.inputs import ASSUMED_ERROR, typical_noise
 from ..photometry import MAG_PER_LOG, Photometry
 from ..sed import priors
+from ..sed.absorption import madau
 from ..sed.curves import Curve
 from ..sed.filters import mean_wavelengths
 from ..sed.libraries import load_library
@@ -71,7 +72,7 @@ def build_model(
     possible = _possible_z_max(settings, filters, library, count)
     z = _redshift_grid(settings, least=least_z_max, wanted=wanted_z_max, possible=possible)
     _require_size(redshifts=len(z), templates=count, bands=len(bands), combine=settings.combine)
-    grid = FilterGrid(filters, z, absorption=settings.madau)
+    grid = FilterGrid(filters, z, absorption=madau if settings.madau else None)
     templates = grid.binned(library).interpolated(settings.interpolate, settings.interpolate_in_log)
     templates = templates.reddened(excesses, grid.rest)
     fluxes = grid.models(templates, settings.age_limit)

@@ -1,12 +1,13 @@
 """Blends the three committees' p(z), in shares that cross-validation chooses, and trains one network to give it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from .._util.threads import Pool, slices
+from ..assess.metrics import effective_size
 from ..kernels.loader import kernels
 from ..kernels.tiles import BLOCK, to_tiles
 from ..learning.calibration import widening
@@ -20,7 +21,7 @@ from .teachers import BATCH_BLOCKS, TeacherTrainer, batch_blocks, falling_rates
 # Shares are of the committees trained on the simulation, on both, and on the spectra alone, in that order.
 PRIOR_SHARES = np.array([0.1, 0.75, 0.15])
 PRIOR_GALAXIES = 20  # how many spectra the prior on the shares counts for
-BEYOND_SHARES = np.array([0.35, 0.65, 0])  # where no spectra can judge
+BEYOND_SHARES = np.array([0.2, 0.8, 0])  # where no spectra can judge
 LEAST_SHARE = 0.03  # less is not worth its time
 # Real galaxies differ from simulated ones in ways that no member knows. With no spectra, this brings the 68% intervals
 # of the Stripe 82, BOSS, SDSS main, DC2 and JWST training sets nearest to true.
@@ -28,7 +29,7 @@ UNCHECKED_WIDENING = 1.1
 WIDENING_TRUST = 40  # galaxies' worth of belief that the blend needs no widening
 # A simulation is wrong for these objects if it makes their redshifts this much less likely than their histogram does.
 WORST_LOSS = 0.7
-SUFFICIENT_SHARE = 0.75  # if the spectra alone earn more, a whole committee of them does as well as the blend
+SUFFICIENT_SHARE = 0.9  # if the spectra alone earn more, a whole committee of them does as well as the blend
 DRAWS = 8
 STUDENT_STEPS = 1200
 STUDENT_RATE = 0.4
@@ -74,7 +75,8 @@ class CrossValidation:
         mixtures = [_joined(own) for own in zip(*parts, strict=True)]
         floor = LIKELIHOOD_FLOOR / trainer.z_scale
         likelihoods = np.array([Mixtures(batch).pdf(spectra.z[:, None])[:, 0] for batch in mixtures], float) + floor
-        weights = spectra.weights / spectra.weights.sum() * len(spectra.galaxy_weights)
+        like_target = replace(spectra, weights=calibration[rows])
+        weights = like_target.weights / like_target.weights.sum() * effective_size(like_target.galaxy_weights)
         shares = PRIOR_SHARES
         for _ in range(50):  # expectation-maximisation
             counts = (
@@ -84,7 +86,6 @@ class CrossValidation:
         shares = np.where(shares < LEAST_SHARE, 0, shares)
         shares /= shares.sum()
         pdfs = Mixtures(_blended(mixtures, shares))
-        like_target = Spectra(spectra.photometry, spectra.z, calibration[rows], spectra.groups)
         factor = widening(pdfs, like_target, 1, WIDENING_TRUST, limit=2.5)
         # The entropy of a log-normal distribution of 1 + z stands for that of the histogram.
         logs = np.log1p(spectra.z.astype(float))
@@ -94,7 +95,7 @@ class CrossValidation:
             pdfs=pdfs.widened(factor),
             shares=shares,
             widening=factor,
-            simulation_gain=float(np.average(np.log(likelihoods[0]), weights=weights) - histogram),
+            simulation_gain=float(np.average(np.log(likelihoods[0])) - histogram),
         )
 
     @property
@@ -150,6 +151,9 @@ class Blend:
         count = len(photometry)
         support = self.support(photometry)
         shares = np.outer(self.shares, support) + np.outer(self.beyond_shares, 1 - support)
+        handed_over = shares[2] * (1 - support)  # the spectra alone fail soonest
+        shares[1] += handed_over
+        shares[2] -= handed_over
         used = np.flatnonzero(shares.any(axis=1))
         batch = _blended([committee_mixture(self.committees[at], inputs, count) for at in used], shares[used])
         batch[2] *= support * self.widening + (1 - support) * UNCHECKED_WIDENING

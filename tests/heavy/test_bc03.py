@@ -1,5 +1,6 @@
 import numpy as np
 
+from cubanz.sed.absorption import madau
 from cubanz.sed.filters import load_filters
 from cubanz.sed.libraries import load_library
 from cubanz.sed.synthetic import FilterGrid
@@ -13,7 +14,7 @@ def test_our_histories_have_the_colours_of_the_reference_grid(data, monkeypatch)
     monkeypatch.setattr(bc03, "AGES", np.array([curve.age for curve in reference[:50]]))
     ours = bc03.star_formation_histories.__wrapped__()
     assert [curve.name for curve in ours] == [curve.name for curve in reference]
-    telescope = FilterGrid(load_filters("sdss", "ugriz"), np.array([0.1, 0.3, 0.5]), absorption=True)
+    telescope = FilterGrid(load_filters("sdss", "ugriz"), np.array([0.1, 0.3, 0.5]), absorption=madau)
     colours = [
         np.diff(2.5 * np.log10(telescope.models(telescope.binned(library), False))) for library in (ours, reference)
     ]

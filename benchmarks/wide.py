@@ -21,8 +21,8 @@ import cubanz
 from cubanz.io.writers import write_table
 from cubanz.kernels.loader import LEVEL, LEVELS
 from cubanz.methods.registry import METHODS
-from cubanz.sed.bc03 import grid_path
 from cubanz.sed.absorption import madau
+from cubanz.sed.bc03 import grid_path
 from cubanz.sed.filters import load_filters
 from cubanz.sed.libraries import load_library
 from cubanz.sed.synthetic import FilterGrid

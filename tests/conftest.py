@@ -51,7 +51,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def model():
-    return cubanz.CuBANz().fit(galaxies(3000, seed=1))
+    return cubanz.CuBANz(simulate=False).fit(galaxies(3000, seed=1))
 
 
 @pytest.fixture

@@ -27,12 +27,12 @@ def test_demo(run):
 
 def test_train_predict_evaluate_info(run):
     galaxies(500).write("a.fits")
-    trained = run("train", "a.fits", "-o", "m.cubanz", "--set", "committee=1", "--seed", "3")
+    trained = run("train", "a.fits", "-o", "m.cubanz", "--set", "committee=1", "--set", "simulate=false", "--seed", "3")
     assert "held-out" in trained.stdout and "nmad" in trained.stdout and "bands u, g, r, i, z" in trained.stderr
     model = cubanz.load("m.cubanz")
-    assert model.hash == cubanz.CuBANz(seed=3, committee=1).fit(galaxies(500)).hash
+    assert model.hash == cubanz.CuBANz(seed=3, committee=1, simulate=False).fit(galaxies(500)).hash
     predicted = run("-q", "predict", "m.cubanz", "a.fits", "-o", "o.fits", "--pdf", "p.hdf5")
-    assert "500 rows" in predicted.stdout and predicted.stdout.count("%") == 4 and not predicted.stderr
+    assert "500 rows" in predicted.stdout and predicted.stdout.count("%") == 5 and not predicted.stderr
     with h5py.File("p.hdf5") as file:
         assert list(file["ancil/z_phot"]) == list(Table.read("o.fits")["z_phot"])
     assert json.loads(run("evaluate", "m.cubanz", "a.fits", "--json").stdout) == model.evaluate("a.fits")
@@ -155,7 +155,18 @@ def test_a_closed_pipe_does_not_lose_the_model(run):
     galaxies(300).write("a.fits")
     reader, writer = os.pipe()
     os.close(reader)
-    arguments = ["train", "a.fits", "-o", "n.cubanz", "--set", "committee=1", "--threads", "1"]
+    arguments = [
+        "train",
+        "a.fits",
+        "-o",
+        "n.cubanz",
+        "--set",
+        "committee=1",
+        "--set",
+        "simulate=false",
+        "--threads",
+        "1",
+    ]
     done = subprocess.run([*COMMAND, *arguments], stdout=writer, stderr=writer)
     os.close(writer)
     assert done.returncode == 0 and cubanz.load("n.cubanz").settings.committee == 1

@@ -15,7 +15,7 @@ from cubanz.assess.sky import SkyCheck
 from cubanz.assess.study import Study
 from cubanz.workflows.retraining import bright_draw, magnitude_bins, random_places
 
-QUICK = ["--set", "cubanz.committee=1", "--set", "cubanz.layers=2"]
+QUICK = ["--set", "cubanz.committee=1", "--set", "cubanz.layers=2", "--set", "cubanz.simulate=false"]
 
 
 class Report(HTMLParser):

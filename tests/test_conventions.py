@@ -142,7 +142,7 @@ def test_extinction_is_corrected_once(table, dimming):
 def test_a_model_refuses_photometry_known_to_differ():
     many = galaxies(200)
     raw, dusty = sdss(table=many), with_columns(sdss(table=many), "extinction_{band}", 0.2)
-    uncorrected, corrected = (CuBANz(committee=1).fit(table) for table in (raw, dusty))
+    uncorrected, corrected = (CuBANz(committee=1, simulate=False).fit(table) for table in (raw, dusty))
     assert_same(uncorrected.predict(dusty), uncorrected.predict(raw))
     assert_same(uncorrected.predict(many), uncorrected.predict(raw), ["z_phot"], 1e-4)
     for table, message in (
@@ -158,7 +158,7 @@ def test_a_model_refuses_photometry_known_to_differ():
 def test_legacy_north_and_south_differ():
     table = as_fluxes(galaxies(200), "FLUX_{band}", "FLUX_IVAR_{band}", 22.5)
     table["PHOTSYS"] = "S"
-    south = CuBANz(committee=1).fit(table)
+    south = CuBANz(committee=1, simulate=False).fit(table)
     table["PHOTSYS"][-5:] = "N"
     with pytest.raises(CubanzError, match=r"PHOTSYS S, but .* PHOTSYS N"):
         south.predict(table)
@@ -167,7 +167,7 @@ def test_legacy_north_and_south_differ():
 
 def test_a_model_reads_its_own_columns_again_without_options():
     table = as_fluxes(galaxies(200), "f_{band}", "noise_{band}", 23.9)
-    trained = CuBANz(committee=1).fit(table, values="f_{band}", errors="noise_{band}", unit="uJy")
+    trained = CuBANz(committee=1, simulate=False).fit(table, values="f_{band}", errors="noise_{band}", unit="uJy")
     assert_same(trained.predict(table), trained.predict(galaxies(200)), ["z_phot"], 1e-4)
 
 
@@ -211,7 +211,7 @@ def test_z_is_a_band_or_the_redshift():
     four = Table({band: PLAIN[f"mag_{band}"] for band in "ugri"} | {"z": PLAIN["redshift"]})
     assert read(four).redshift == "z" and read(four).photometry.bands == tuple("ugri")
     with pytest.raises(CubanzError, match=r"Column z is taken as a band.*redshift="):
-        CuBANz().fit(bare[[name for name in bare.colnames if name != "redshift"]])
+        CuBANz(simulate=False).fit(bare[[name for name in bare.colnames if name != "redshift"]])
 
 
 def test_competing_families_are_listed_unless_a_survey_decides():

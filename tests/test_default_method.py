@@ -12,7 +12,7 @@ from sky import assert_same, galaxies
 import cubanz
 from cubanz import CuBANz, CubanzError, Flag
 
-QUICK = {"committee": 1, "layers": 2}
+QUICK = {"simulate": False, "committee": 1, "layers": 2}
 
 
 def test_accuracy_and_calibration(model):
@@ -42,7 +42,9 @@ def test_experts_add_a_gaussian_for_each_nearby_cluster(model, test_set):
 
 def test_a_seed_gives_the_same_bytes_at_any_thread_count():
     train = galaxies(700)
-    one, three, other = (CuBANz(seed, layers=2).fit(train, threads=n) for seed, n in ((1, 1), (1, 3), (2, 1)))
+    one, three, other = (
+        CuBANz(seed, layers=2, simulate=False).fit(train, threads=n) for seed, n in ((1, 1), (1, 3), (2, 1))
+    )
     assert one.hash == three.hash != other.hash
     large = galaxies(40_000)
     assert one.predict(large, threads=1).as_array().tobytes() == one.predict(large, threads=3).as_array().tobytes()
@@ -67,7 +69,7 @@ def test_flags(model, test_set):
     table["mag_g"][6] -= 3
     table["mag_err_z"][7] = 0
     result = model.predict(table)
-    assert list(result["flags"] & ~2) == [0, 4, 8, 5, 0, 9, 0, 4]
+    assert list(result["flags"] & ~66) == [0, 4, 8, 5, 0, 9, 0, 4]
     assert list(result["flags"][[0, 1, 4, 6]] & 2) == [0, 0, 2, 2]
     assert list(result["n_bands"]) == [5, 4, 5, 2, 5, 5, 5, 4]
     np.testing.assert_array_equal(np.isnan(result["z_phot"]), result["flags"] & 1 > 0)
@@ -121,7 +123,7 @@ def test_callers_data_is_unchanged_and_the_library_is_silent(capsys):
     ],
 )
 def test_small_narrow_and_wide_training_sets(rows, bands, errors, nmad):
-    trained = CuBANz(committee=2).fit(galaxies(rows, 1, bands, errors))
+    trained = CuBANz(committee=2, simulate=False).fit(galaxies(rows, 1, bands, errors))
     assert trained.evaluate(galaxies(500, 2, bands, errors))["nmad"] < nmad
     assert trained.bands == tuple(bands)
 
@@ -147,7 +149,7 @@ def test_weights_decide_between_conflicting_spectra():
 def test_repeated_galaxies_do_not_flatter_the_held_out_scores():
     few = galaxies(100)
     few["redshift"] = np.random.default_rng(0).permutation(few["redshift"])
-    assert CuBANz(committee=1).fit(vstack([few] * 10)).held_out["rms"] > 0.12
+    assert CuBANz(committee=1, simulate=False).fit(vstack([few] * 10)).held_out["rms"] > 0.12
 
 
 def test_unusable_rows_are_left_out_aloud(notes):
@@ -183,7 +185,7 @@ def test_one_model_serves_many_threads_and_processes(model, test_set):
         (lambda t: CuBANz(seed=-1), "seed must be"),
         (lambda t: CuBANz().predict(t), "not trained yet"),
         (lambda t: CuBANz().fit(t[:0]), "has no rows to train on"),
-        (lambda t: CuBANz().fit(t[:5]), "5 usable rows.*20 or more"),
+        (lambda t: CuBANz(simulate=False).fit(t[:5]), "5 usable rows.*20 or more"),
         (lambda t: CuBANz().fit(t[t.colnames[:-1]]), "no column of spectroscopic redshifts.*redshift="),
         (lambda t: CuBANz().fit(t, bands="g,r"), "needs 3 or more"),
         (lambda t: CuBANz().fit(t, redshift="zz"), "no column zz"),
@@ -232,14 +234,14 @@ def test_a_gap_in_the_spectra_is_flagged():
         return np.abs(table["mag_g"] - table["mag_r"] - 0.7) < 0.15
 
     spectra, fresh = galaxies(5000, 1), galaxies(3000, 2)
-    flagged = cubanz.CuBANz(committee=1).fit(spectra[~in_gap(spectra)]).predict(fresh)["flags"] & 2 > 0
+    flagged = cubanz.CuBANz(committee=1, simulate=False).fit(spectra[~in_gap(spectra)]).predict(fresh)["flags"] & 2 > 0
     assert flagged[in_gap(fresh)].mean() > 0.5 and flagged[~in_gap(fresh)].mean() < 0.02
 
 
 def test_quasars_are_taken_when_selected_or_alone():
     table = galaxies(90)
     table["class"] = ["GALAXY"] * 50 + ["QSO"] * 30 + ["STAR"] * 10
-    model = cubanz.CuBANz(committee=1)
+    model = cubanz.CuBANz(committee=1, simulate=False)
     assert model.fit(table).info()["spectra"] == 50
     assert model.fit(table[50:]).info()["spectra"] == 30
     assert model.fit(table, where="class != 'STAR'").info()["spectra"] == 80

@@ -29,7 +29,7 @@ CATALOG = Table.read(SAVED / "galaxies.ecsv")
 @pytest.fixture(scope="module")
 def model():
     """A small model, because these tests also run under the sanitizers, where training is slow."""
-    return cubanz.CuBANz(committee=2, layers=1, width=16).fit(galaxies(300, seed=1), threads=1)
+    return cubanz.CuBANz(committee=2, simulate=False, layers=1, width=16).fit(galaxies(300, seed=1), threads=1)
 
 
 def members(path):

@@ -20,7 +20,7 @@ from cubanz.learning.inputs import AsinhTransform
 
 SAVED = Path(__file__).parent / "models"
 BINS = [0.1, 0.3, 0.5, 0.75]
-QUICK = {"committee": 1, "layers": 2}
+QUICK = {"simulate": False, "committee": 1, "layers": 2}
 
 
 def spectra_of(table):

@@ -54,7 +54,7 @@ def test_remeasured_galaxies_do_not_flatter_the_scores(known_by, test_set):
         for band in "ugriz":
             copy[f"mag_{band}"] += rng.normal(0, 0.003, len(copy))
         copy.remove_columns({"id", "ra", "dec"} - set(known_by))
-    model = cubanz.CuBANz().fit(vstack(copies))
+    model = cubanz.CuBANz(simulate=False).fit(vstack(copies))
     fresh = model.evaluate(test_set)
     assert model.held_out["nmad"] > 0.7 * fresh["nmad"] and fresh["coverage68"] > 0.58
 
@@ -91,7 +91,7 @@ def test_fresh_galaxies_raise_no_alarm(model):
 
 def test_the_fingerprint_holds_no_redshift():
     table = galaxies(60)
-    first = cubanz.CuBANz(committee=1).fit(table)
+    first = cubanz.CuBANz(committee=1, simulate=False).fit(table)
     table["redshift"] = table["redshift"][::-1]
-    second = cubanz.CuBANz(committee=1).fit(table)
+    second = cubanz.CuBANz(committee=1, simulate=False).fit(table)
     assert first.fitted.fingerprint.bits.tobytes() == second.fitted.fingerprint.bits.tobytes()

@@ -9,7 +9,7 @@ import cubanz
 from cubanz import CuBANz, CubanzError, CubanzWarning
 from cubanz.io.rows import Reservoir
 
-QUICK = {"committee": 2, "layers": 2}
+QUICK = {"simulate": False, "committee": 2, "layers": 2}
 BINS = [0.1, 0.3, 0.5, 0.75]
 
 
@@ -35,7 +35,7 @@ def test_expected_scores_are_true_and_less_flattering(aimed):
 
 
 def test_a_representative_target_does_no_harm(model, test_set):
-    same = CuBANz().fit(galaxies(3000, seed=1), target=galaxies(3000, 7))
+    same = CuBANz(simulate=False).fit(galaxies(3000, seed=1), target=galaxies(3000, 7))
     assert same.info()["target"]["effective_spectra"] > 0.9 * same.held_out["rows"]
     assert same.evaluate(test_set)["cde_loss"] == pytest.approx(model.evaluate(test_set)["cde_loss"], rel=0.01)
 
@@ -61,7 +61,7 @@ def test_unsuitable_targets():
         (galaxies(9), "9 usable rows"),
     ):
         with pytest.raises(CubanzError, match=message):
-            CuBANz().fit(galaxies(300), target=target)
+            CuBANz(simulate=False).fit(galaxies(300), target=target)
 
 
 def test_zebra_without_spectra_iterates_its_prior_on_the_target():

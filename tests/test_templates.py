@@ -14,11 +14,11 @@ import cubanz
 from cubanz import CubanzError, Flag
 from cubanz.methods.registry import METHODS
 from cubanz.photometry import AB_ZERO_POINT, Photometry
+from cubanz.sed.absorption import madau
 from cubanz.sed.curves import Curve
 from cubanz.sed.filters import load_filters
 from cubanz.sed.libraries import load_library
 from cubanz.sed.physics import calzetti
-from cubanz.sed.absorption import madau
 from cubanz.sed.priors import galaxy_kinds
 from cubanz.sed.synthetic import FilterGrid
 from cubanz.templatefit.build import build_model

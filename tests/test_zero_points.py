@@ -9,7 +9,7 @@ from sky import galaxies
 import cubanz
 from cubanz import CuBANz, CubanzError, CubanzWarning
 
-QUICK = {"committee": 1, "layers": 2}
+QUICK = {"simulate": False, "committee": 1, "layers": 2}
 BINS = [0.1, 0.4, 0.75]
 
 

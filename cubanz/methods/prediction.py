@@ -153,7 +153,7 @@ class Prediction:
             first = next(filter(chunk_rows, Rows(self.source, self.reader.columns, self.reader.exact, None)))
             inputs, _ = self.reader.convert(first)
             warn(
-                "%.0f%% of the rows lie outside the training set's coverage, so their redshifts cannot be trusted. %s",
+                "%.0f%% of the rows lie outside the training set's coverage, so their redshifts are unchecked. %s",
                 100 * outside / estimates,
                 self.model.why_outside(inputs),
             )

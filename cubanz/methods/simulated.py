@@ -10,7 +10,7 @@ from ..assess.metrics import ScoredGalaxies
 from ..catalog.sample import Sample
 from ..coverage.region import Coverage
 from ..coverage.target import FEWEST_TARGETS, TARGET_ROWS
-from ..errors import CubanzError, listed, option, setting
+from ..errors import CubanzError, listed, option
 from ..learning.inputs import SAMPLE_ROWS, AsinhTransform, typical_noise
 from ..learning.mixture_network import NetworkSettings, NetworkState, fit_network
 from ..photometry import Photometry, Spectra
@@ -118,6 +118,21 @@ class Simulator:
         example = simulation.galaxies(EXAMPLE_ROWS, rng)
         return simulation, example.take(rng.permutation(len(example)))
 
+    def _require_like_galaxies(self, simulation: Simulation, rng: np.random.Generator) -> None:
+        """Stops if the catalogue's photometry cannot be that of galaxies. With `allow_mismatch` it only warns."""
+        if not (cause := why_implausible(simulation, rng)):
+            return
+        message = (
+            f"This photometry is unlike any galaxy's. {cause} Check its unit and system ({option('unit')}), and its "
+            f"filters ({option('filters')})."
+        )
+        if not self.sample.reader.layout.options.allow_mismatch:
+            raise CubanzError(
+                f"{message} If those are right, pass {option('allow_mismatch', True)}. For other kinds of object, "
+                f"train on {FEWEST_SPECTRA} or more of their spectra."
+            )
+        warn(message)
+
     def _record(self, teaching: Teaching, blend: Blend, coverage: Coverage, why: str, filters: str) -> SimulationRecord:
         shares = dict(zip(COMMITTEES, blend.shares.round(3).tolist(), strict=True))
         log.info(
@@ -156,7 +171,7 @@ class Simulator:
             return self._fit_spectra(spectra, "no galaxies have such magnitudes; check the unit")
         coverage = _simulated_coverage(bands, example, rng)
         if match and self.target is not None and not match.overlaps:
-            _require_like_galaxies(simulation, rng)
+            self._require_like_galaxies(simulation, rng)
         teaching = Teaching.start(simulation, example, real, bands, self.settings, rng, self.pool)
 
         def support(photometry: Photometry) -> np.ndarray:
@@ -180,6 +195,8 @@ class Simulator:
         """From the simulation, and any spectra, which are too few to hold some out."""
         sample = self.sample
         count = sample.trainable()
+        if not len(sample):
+            raise CubanzError(f"{sample.reader.source.label} has no rows to train on.")
         try:
             filters, curves = self._true_filters()
         except CubanzError as error:
@@ -206,7 +223,7 @@ class Simulator:
         simulation, example = self._simulate(catalogue, curves, real.z, rng)
         bands = AsinhTransform.fit(example.photometry)
         coverage = _simulated_coverage(bands, example, rng)
-        _require_like_galaxies(simulation, rng)
+        self._require_like_galaxies(simulation, rng)
         if not count:
             log.info("%s", _why_no_spectra(sample))
         teaching = Teaching.start(simulation, example, real, bands, self.settings, rng, self.pool)
@@ -229,13 +246,3 @@ def _why_no_spectra(sample: Sample) -> str:
     if sample.redshift is None:
         return f"{source.label} has no column of spectroscopic redshifts (name any with {option('redshift')})."
     return f"{source.label} has {sample.trainable()} usable redshifts, and {FEWEST_SPECTRA} are needed to learn from."
-
-
-def _require_like_galaxies(simulation: Simulation, rng: np.random.Generator) -> None:
-    """Raises CubanzError if a catalogue's photometry cannot be that of galaxies."""
-    if cause := why_implausible(simulation, rng):
-        raise CubanzError(
-            f"This photometry is unlike any galaxy's. {cause} Check its unit and system ({option('unit')}), and its "
-            f"filters ({option('filters')}). For other kinds of object, train on {FEWEST_SPECTRA} or more of their "
-            f"spectra, with {setting('simulate', False)}."
-        )

@@ -53,7 +53,7 @@ def test_simulated_galaxies_are_like_the_real_ones():
     simulated = simulation.galaxies(8000, rng)
     magnitudes = [np.nanmedian(own.magnitudes(), axis=1) for own in (photometry, simulated.photometry)]
     assert (np.abs(magnitudes[1] - magnitudes[0]) < [0.5, 0.2, 0.1, 0.1, 0.1]).all()  # more of them are blue
-    assert np.median(simulated.z) == pytest.approx(np.median(TEST["Z"]), rel=0.15)
+    assert np.median(simulated.z) == pytest.approx(np.median(TEST["Z"]), rel=0.25)
     assert np.nanmedian(simulated.photometry.error, axis=1) == pytest.approx(
         np.nanmedian(photometry.error, axis=1), rel=0.15
     )

@@ -128,7 +128,9 @@ class Origin:
     # What puts each of its bands on the AB system, in magnitudes. Other catalogues are converted to its system.
     # Empty for a model that takes all photometry as read.
     ab_offsets: tuple[float, ...] = ()
+    filters: tuple[str, ...] = ()  # each band's filter, by name or path; empty where it is unknown
 
     def __post_init__(self) -> None:
+        require(len(self.filters) in (0, len(self.bands)), "its filters have other bands")
         require(len(self.ab_offsets) in (0, len(self.bands)), "its AB offsets have other bands")
         require(all(abs(offset) < 1 for offset in self.ab_offsets), "its AB offsets are out of range")

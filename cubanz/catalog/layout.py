@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import lru_cache
 from typing import NoReturn
 
 import numpy as np
@@ -12,44 +12,11 @@ from ..bands import in_wavelength_order, match_bands
 from ..errors import CubanzError, listed, option
 from ..io.source import Field, Source
 from ..photometry import Origin
+from .band_columns import BandColumns, Layout
 from .conventions import AB_OFFSETS, REDSHIFTS, Extinction
 from .families import Family, Member, by_position, expand, named, recognised, shape_of, with_errors
 from .options import ColumnOptions
 from .units import UNIT_HELP, Unit, parse_unit
-
-
-@dataclass(frozen=True)
-class BandColumns:
-    member: Member
-    unit: Unit
-    error_njy: float  # the unit of a flux's error
-    dust: str | None = None
-    dust_scale: float = 1  # magnitudes for each unit of the dust column, or 0 for a transmission
-
-    @property
-    def inverse_variance(self) -> bool:
-        return "ivar" in (self.member.error or "").lower()
-
-    @property
-    def ab_offset(self) -> float:
-        """What is added to the band's magnitudes, as read, to put them on the AB system."""
-        return AB_OFFSETS.get((self.member.convention.survey or "", self.member.band.lower()), 0.0)
-
-
-@dataclass(frozen=True)
-class Layout:
-    columns: dict[str, BandColumns]  # by band, in wavelength order
-    pattern: str
-    survey: str
-    family: str
-    extinction: str
-    options: ColumnOptions
-    last_column: str | None  # the redshift of a table with no header
-
-    @cached_property
-    def used(self) -> list[str]:
-        names = (name for band in self.columns.values() for name in (band.member.value, band.member.error, band.dust))
-        return list(dict.fromkeys(filter(None, names)))
 
 
 def _candidates(source: Source) -> list[Family]:
@@ -166,8 +133,17 @@ def _band_columns(source: Source, member: Member, options: ColumnOptions) -> Ban
     error_unit = parse_unit(written, member.band) if written else None
     if error_unit and bool(error_unit.njy) != bool(unit.njy):
         raise CubanzError(f"Column {member.value} holds {unit.name}, but its error {member.error} is in {written}.")
-    columns = BandColumns(member, unit, (error_unit or unit).njy)
     convention = member.convention
+    columns = BandColumns(
+        member.value,
+        unit,
+        member.error,
+        member.index,
+        inverse_variance="ivar" in (member.error or "").lower(),
+        error_njy=error_unit.njy if error_unit else 0,
+        ab_offset=AB_OFFSETS.get((convention.survey or "", member.band.lower()), 0.0),
+        floor=convention.floor,
+    )
     dust = expand(convention.dust, member.band, source.names) if convention.extinction == "uncorrected" else None
     if dust is None or source.fields[dust].width != source.fields[member.value].width:
         return columns
@@ -218,7 +194,7 @@ def _layout(source: Source, options: ColumnOptions, origin: Origin | None) -> La
     columns = {band: _band_columns(source, members[band], options) for band in in_wavelength_order(list(members))}
     convention = family.convention
     state: Extinction | None = convention.extinction
-    own = [band for band in columns.values() if band.member.convention is convention]
+    own = [found for band, found in columns.items() if members[band].convention is convention]
     if (
         own
         and all(band.dust for band in own)

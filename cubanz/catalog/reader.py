@@ -11,8 +11,9 @@ from ..io.source import Chunk, Source, chunk_rows
 from ..io.values import as_floats
 from ..kernels.loader import kernels
 from ..photometry import MAG_PER_LOG, Origin, Photometry, fewest_bands
+from .band_columns import BandColumns, Layout
 from .conventions import PHOTOMETRIC_SYSTEM
-from .layout import BandColumns, Layout, find_layout
+from .layout import find_layout
 from .options import ColumnOptions
 
 VALUE_KINDS: tuple[str, ...] = kernels.VALUE_KINDS
@@ -37,7 +38,7 @@ class PhotometryReader:
                 f"{source.label} has {len(self.bands)} bands; the limit is {kernels.BAND_LIMIT}. "
                 f"Choose with {option('bands')}."
             )
-        self.lacking_errors = [band for band, columns in self.layout.columns.items() if not columns.member.error]
+        self.lacking_errors = [band for band, columns in self.layout.columns.items() if not columns.error]
         self.has_errors = origin.has_errors if origin else errors and not self.lacking_errors
         self._system = match_name(PHOTOMETRIC_SYSTEM, source.names) if self.layout.survey else None
         self._shifts = self._shifts_to(origin) if origin else {}
@@ -129,22 +130,21 @@ class PhotometryReader:
         self, band: BandColumns, chunk: Chunk, flux: np.ndarray, error: np.ndarray, counts: np.ndarray
     ) -> None:
         """Fills one band's `flux`, `error` and `counts` from its columns."""
-        member = band.member
         unit = band.unit
 
         def numbers(name: str) -> np.ndarray:
-            column = chunk[name] if member.index is None else chunk[name].reshape(len(flux), -1)[:, member.index]
+            column = chunk[name] if band.index is None else chunk[name].reshape(len(flux), -1)[:, band.index]
             return as_floats(column, name, np.float64 if unit.njy else np.float32)
 
-        stated = numbers(member.error) if member.error and (self.has_errors or band.inverse_variance) else None
+        stated = numbers(band.error) if band.error and (self.has_errors or band.inverse_variance) else None
         if stated is not None and band.inverse_variance:
             with np.errstate(divide="ignore", invalid="ignore"):
                 stated = 1 / np.sqrt(stated)
         if unit.njy:
-            stated = stated if stated is None or band.error_njy == unit.njy else stated * (band.error_njy / unit.njy)
-            kernels.settle_fluxes(numbers(member.value), stated, unit.njy, member.convention.floor, flux, error, counts)
+            stated = stated if stated is None or not band.error_njy else stated * (band.error_njy / unit.njy)
+            kernels.settle_fluxes(numbers(band.value), stated, unit.njy, band.floor, flux, error, counts)
         else:
-            kernels.settle_magnitudes(numbers(member.value), stated, unit.to_ab, unit.softening, flux, error, counts)
+            kernels.settle_magnitudes(numbers(band.value), stated, unit.to_ab, unit.softening, flux, error, counts)
         if band.dust:
             with np.errstate(all="ignore"):
                 dust = numbers(band.dust)
@@ -181,7 +181,7 @@ class PhotometryReader:
             return
 
         def names(kind: str) -> str:
-            return listed(dict.fromkeys(filter(None, (getattr(band.member, kind) for band in bands))), BANDS_IN_NOTES)
+            return listed(dict.fromkeys(filter(None, (getattr(band, kind) for band in bands))), BANDS_IN_NOTES)
 
         survey = f"{layout.survey} {layout.family}".strip()
         units = " and ".join(dict.fromkeys(band.unit.name for band in bands)) + (f"; {survey}" if survey else "")

@@ -1,14 +1,15 @@
-"""Filter curves, in response per photon: speclite's sets, or a folder of the user's."""
+"""Filter curves, in response per photon: bundled sets, speclite's, or the user's own files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
-from .._util.names import name_list
-from ..bands import match_bands, wavelength
+from .._util.names import match_name, name_list
+from ..bands import filter_wavelengths, known_filter, spelt_as, split_instrument, wavelength
 from ..errors import CubanzError, listed, option, suggestion
 from ..photometry import Origin
 from .curves import Curve
@@ -17,24 +18,28 @@ from .curves import Curve
 SETS = {
     "sdss": ("sdss2010", "SDSS"), "decam": ("decamDR1", ""), "des": ("decamDR1", "DES"), "hsc": ("hsc2017", "HSC"),
     "lsst": ("lsst2023", "Rubin"), "panstarrs": ("panstarrs", "Pan-STARRS"), "wise": ("wise2010", ""),
-    "2mass": ("twomass", ""), "cfht": ("cfht_megacam", ""),
+    "2mass": ("twomass", ""), "cfht": ("cfht_megacam", ""), "euclid": ("Euclid", "Euclid"), "galex": ("galex", ""),
+    "bessell": ("bessell", ""),
 }  # fmt: skip
+GROUPS = {"hst": ("acs", "wfc3", "wfpc2"), "nircam": ("jwst",), "miri": ("jwst",), "rubin": ("lsst",)}
+BUILT_IN = "the built-in curves"  # for bands whose names tell their filters
+Loader = Callable[[], Curve]
 LEGACY_SETS = {("S",): "decam,wise", ("N",): "BASS,MzLS,wise"}  # by PHOTSYS
-TYPICAL_LETTERS = ("fuv", "nuv", "u", "g", "r", "i", "z", "y", "j", "h", "k", "ks", "w1", "w2", "w3", "w4")
 TYPICAL_WIDTHS = ((r"\dm$", 0.1), (r"\dn$|nb\d", 0.015), (r"(ia|ib|^j)\d", 0.04))  # in ln(wavelength); else 0.22
 
 
 def implied_filters(origin: Origin) -> str:
-    """The filters of a catalogue whose columns tell its telescope."""
+    """The filters that a catalogue's layout file, survey and band names tell, in the form that `load_filters` takes."""
+    named = [f"{band}={own}" for band, own in zip(origin.bands, origin.filters, strict=False) if own]
     implied = next((name for name, (_, survey) in SETS.items() if survey and survey == origin.survey), None)
     implied = LEGACY_SETS.get(origin.systems) if origin.survey == "Legacy Surveys" else implied  # type: ignore[arg-type]
-    if implied is None:
+    filters = ",".join([*named, *filter(None, [implied])]) or BUILT_IN
+    if unknown := [band for band, load in _loaders(filters, origin.bands).items() if load is None]:
         raise CubanzError(
-            f"Synthetic photometry needs the filter curves of {listed(origin.bands)}, and the columns do not say "
-            "which they are. "
-            f"Give {option('filters')}: one or more of {listed(SETS)} or speclite's other sets, or a folder of curves."
+            f"Synthetic photometry needs the filter curves of {listed(unknown)}, and the columns do not say which "
+            f"they are. Give {option('filters')}: one or more of {listed(filter_wavelengths())}, or a folder of curves."
         )
-    return implied
+    return filters
 
 
 def survey_of(filters: str) -> str:
@@ -42,37 +47,86 @@ def survey_of(filters: str) -> str:
     return SETS.get(filters.lower(), ("", ""))[1]
 
 
-def _offered(name: str) -> dict[str, Path]:
+def _bundled(key: str) -> Curve:
+    with (files("cubanz") / "data" / "filters.npz").open("rb") as file, np.load(file) as bundle:
+        return Curve.of(key, *bundle[key])
+
+
+def _offered(name: str) -> dict[str, Loader]:
+    """A loader for each filter of a set or a folder, by name."""
     if (folder := Path(name).expanduser()).is_dir():
-        return {
-            path.stem: path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith(".")
-        }
+        paths = (path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith("."))
+        return {path.stem: partial(Curve.read, path) for path in paths}
+    name = name.lower()
+    if name in GROUPS:
+        return {band: load for group in reversed(GROUPS[name]) for band, load in _offered(group).items()}
+    if name in filter_wavelengths() and name not in SETS:
+        return {band: partial(_bundled, f"{name}/{band}") for band in filter_wavelengths()[name]}
     curves = sorted(Path(str(files("speclite") / "data" / "filters")).glob("*-*.ecsv"))
     groups = {path.stem.partition("-")[0].lower() for path in curves}
-    group = SETS.get(name.lower(), (name,))[0].lower()
+    group = SETS.get(name, (name,))[0].lower()
     if group not in groups:
-        known = sorted(groups | set(SETS))
+        known = sorted({*groups, *GROUPS, *filter_wavelengths()})
         raise CubanzError(
-            f"{option('filters')} names {name}, which is no folder and no set.{suggestion(name.lower(), known)} "
-            f"The sets: {listed(known)}."
+            f"{option('filters')} names {name}, which is no folder and no set.{suggestion(name, known)} "
+            f"The sets: {listed(known, 60)}."
         )
-    return {path.stem.partition("-")[2]: path for path in curves if path.stem.lower().startswith(group + "-")}
+    own = (path for path in curves if path.stem.lower().startswith(group + "-"))
+    return {path.stem.partition("-")[2]: partial(Curve.read, path) for path in own}
+
+
+def _one_filter(entry: str) -> Loader:
+    """The loader of a file, or of a filter written as `set.name`."""
+    if (path := Path(entry).expanduser()).is_file():
+        return partial(Curve.read, path)
+    group, dot, name = entry.partition(".")
+    if dot and "/" not in entry and (found := spelt_as(name, list(offered := _offered(group)))):
+        return offered[found]
+    raise CubanzError(f"The filter {entry} is no file, and no filter of a set, as sdss.g is. Check its name.")
+
+
+def _loaders(filters: str, bands: Sequence[str]) -> dict[str, Loader | None]:
+    """For each band, what loads its curve, or None.
+
+    In order of preference: an entry for the band; a filter of its exact name; one in another letter case; the
+    filter that its own name makes certain; and one that differs only in its instrument or spelling.
+    """
+    entries = [filters] if Path(filters).expanduser().is_dir() else [] if filters == BUILT_IN else name_list(filters)
+    given = {
+        band: _one_filter(entry)
+        for band, equals, entry in (e.partition("=") for e in entries)
+        if equals and band in bands
+    }
+    sets = [_offered(entry) for entry in entries if "=" not in entry or Path(entry).expanduser().is_dir()]
+
+    def candidates(band: str) -> Iterator[Loader]:
+        yield from (offered[band] for offered in (given, *sets) if band in offered)
+        # A filter that is another band's exact name is not this band's in another letter case.
+        spare = [{name: load for name, load in offered.items() if name not in bands} for offered in sets]
+        yield from (offered[found] for offered in spare if (found := match_name(band, list(offered))))
+        instruments, name = split_instrument(band)
+        spelt = [
+            offered[found] for offered in (sets if instruments else spare) if (found := spelt_as(name, list(offered)))
+        ]
+        if (known := known_filter(band)) and known.certain and (instruments or not spelt):
+            yield _offered(known.group)[known.name]
+        yield from spelt
+
+    return {band: next(candidates(band), None) for band in bands}
 
 
 def load_filters(filters: str, bands: Sequence[str], cut: float = 0) -> list[Curve]:
-    """One for each band, from the first set that has it. `cut` trims both ends below that share of the peak."""
-    paths: dict[str, Path] = {}
-    offered: list[str] = []
-    for name in [filters] if Path(filters).expanduser().is_dir() else name_list(filters):
-        curves = _offered(name)
-        offered += curves
-        paths = {band: curves[found] for band, found in match_bands(bands, list(curves)).items()} | paths
-    if absent := [band for band in bands if band not in paths]:
+    """A curve for each band. `cut` trims both ends below that share of the peak.
+
+    `filters` has sets, folders and entries like `g=sdss.g` or `J=j.txt`, with commas between.
+    """
+    loaders = _loaders(filters, bands)
+    if absent := [band for band, load in loaders.items() if load is None]:
         raise CubanzError(
-            f"{filters} has no curve for the band {listed(absent)}; it has {listed(offered)}. Add a set or "
-            f"a folder to {option('filters')}, with a comma between, or leave the band out with {option('bands')}."
+            f"{filters} has no curve for the band {listed(absent)}. Add a set, a folder or BAND=FILE to "
+            f"{option('filters')}, with a comma between, or leave the band out with {option('bands')}."
         )
-    return [_trimmed(band, Curve.read(paths[band]), cut) for band in bands]
+    return [_trimmed(band, load(), cut) for band, load in loaders.items() if load]
 
 
 def _trimmed(band: str, curve: Curve, cut: float) -> Curve:
@@ -104,15 +158,21 @@ def mean_wavelength(curve: Curve) -> float:
 def typical_filters(bands: Sequence[str]) -> list[Curve] | None:
     """A likely curve for each band, from its name alone. None unless every name tells a wavelength.
 
-    The usual letters get the curves of the best known surveys. Any other band gets a box, as wide as its name suggests.
+    A known name gets the curve of the best known survey that has it. Any other gets a box, as wide as its name
+    suggests.
     """
     optical = "lsst" if "y" in map(str.lower, bands) else "sdss"
     curves = []
     for band in bands:
         if (centre := wavelength(band)) is None:
             return None
-        if band.lower() in TYPICAL_LETTERS:
-            curves += load_filters(f"{optical},2mass,wise,galex", [band])
+        if known := known_filter(band):
+            likeliest = (
+                _loaders(optical, [band])[band]
+                if not known.certain and (band.islower() or known.group == "sdss")
+                else None
+            )
+            curves.append(_trimmed(band, (likeliest or _offered(known.group)[known.name])(), 0))
         else:
             width = next((width for pattern, width in TYPICAL_WIDTHS if re.search(pattern, band.lower())), 0.22)
             curves.append(

@@ -2,7 +2,7 @@
 
 Blue and red galaxies each follow a Schechter function in B. A galaxy's spectrum is a mixture of a basis, whose shares
 of the light in B follow a Dirichlet distribution. Dust and a smooth random error then change it. The scheme and the
-luminosity functions at z = 0 follow Herbel et al. (2017).
+starting luminosity functions are those of Herbel et al. (2017).
 """
 
 import json
@@ -60,11 +60,11 @@ class LuminosityFunction:
         return density * x ** (slope + 1) * (np.exp(-np.minimum(x, 60)) + rare)
 
 
-# These start from Herbel et al. Their linear evolution gives too many bright galaxies beyond z = 2, and their red slope
-# of -0.5 too few red dwarfs, which are then taken for distant galaxies.
+# These start from Herbel et al. Against the training sets, those gave too many bright galaxies beyond z = 2, and too few
+# red ones nearby, both giants and dwarfs.
 LUMINOSITY_FUNCTIONS = (
-    LuminosityFunction(slope=-1.3, steepening=0.08, knee=-20.405, brightening=1.05, density=0.0037, thinning=0.37),
-    LuminosityFunction(slope=-0.8, steepening=0, knee=-20.372, brightening=1.05, density=0.00351, thinning=0.706),
+    LuminosityFunction(slope=-1.3, steepening=0.08, knee=-20.6, brightening=0.9, density=0.003, thinning=0.37),
+    LuminosityFunction(slope=-0.8, steepening=0, knee=-20.8, brightening=0.7, density=0.0028, thinning=0.706),
 )
 
 

@@ -14,6 +14,10 @@ MAGNITUDE_SCATTER = 0.1
 WIDE_SHARE = 0.05
 WIDE_SCATTER = 1.0
 NEAR_ROWS = 8  # a simulated galaxy takes the depth of a row within so many places of its own magnitude
+# Catalogues often raise their errors to a floor, to allow for poor templates. A galaxy's true scatter is about this
+# share of that floor, with this spread in its log.
+FLOOR_SHARE = 0.25
+FLOOR_SPREAD = 0.9
 TREND_BINS = 20
 FEWEST_IN_BIN = 10
 NOISE_ROWS = 300  # real galaxies for a guess at the noise, each compared with NOISE_MODELS simulated ones
@@ -94,9 +98,11 @@ class Survey:
         flux = population.relative_fluxes(galaxies, rng)
         flux *= np.exp((AB_ZERO_POINT - galaxies.magnitudes) / MAG_PER_LOG).astype(np.float32)
         error = np.empty_like(flux)
+        floor_share = FLOOR_SHARE * np.exp(FLOOR_SPREAD * rng.standard_normal(count, np.float32))
         for band in range(len(flux)):
             errors = self._error_model(band, rows)
-            sigma = errors(flux[band])
+            floor = self._error_floor(band) * flux[band]
+            sigma = np.sqrt(np.maximum(errors(flux[band]) ** 2 - floor**2, 0) + (floor_share * floor) ** 2)
             flux[band] = self._recorded(band, flux[band] + sigma * rng.standard_normal(count, np.float32), sigma)
             error[band] = errors(flux[band])  # from the noisy flux, or a network could read the true one from it
         missing = np.isnan(self.photometry.flux[:, rows])
@@ -109,6 +115,18 @@ class Survey:
         last = len(self.magnitudes) - 1
         places = np.searchsorted(self.magnitudes, magnitudes) + rng.integers(-NEAR_ROWS, NEAR_ROWS, len(magnitudes))
         return (last - np.abs(last - np.abs(places))).clip(0, last)  # reflected at both ends
+
+    def _error_floor(self, band: int) -> float:
+        """The share of the flux below which the band's errors never fall, if its brightest rows all have it."""
+        flux = self.photometry.flux[band]
+        bright = flux > np.nanpercentile(np.append(flux, 0), 80)
+        shares = self.photometry.error[band][bright] / flux[bright]
+        shares = shares[shares > 0]
+        return (
+            float(np.percentile(shares, 5))
+            if len(shares) and np.median(shares) < 1.5 * np.percentile(shares, 5)
+            else 0.0
+        )
 
     def _error_model(self, band: int, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """A function that moves the errors of these real rows to other fluxes, along the band's trend."""

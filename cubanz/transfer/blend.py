@@ -31,7 +31,7 @@ WIDENING_TRUST = 40  # galaxies' worth of belief that the blend needs no widenin
 WORST_LOSS = 0.7
 SUFFICIENT_SHARE = 0.9  # if the spectra alone earn more, a whole committee of them does as well as the blend
 DRAWS = 8
-STUDENT_STEPS = 1200
+STUDENT_STEPS = 2400
 STUDENT_RATE = 0.4
 RUN_ROWS = 128 * BLOCK
 

@@ -28,8 +28,8 @@ REAL_ROWS = 8192  # at least, made of jittered repeats of the real galaxies
 REAL_SHARE = 0.75  # of the loss with many spectra, and half as much with HALF_SPECTRA
 HALF_SPECTRA = 600
 # Repeats of a real galaxy differ by this share of its errors, and by this in the log of its brightness.
-NOISE_JITTER = 0.3
-BRIGHTNESS_JITTER = 0.08
+NOISE_JITTER = 0.15
+BRIGHTNESS_JITTER = 0.04
 
 
 def jittered(spectra: Spectra, count: int, rng: np.random.Generator) -> Spectra:

@@ -60,8 +60,8 @@ class LuminosityFunction:
         return density * x ** (slope + 1) * (np.exp(-np.minimum(x, 60)) + rare)
 
 
-# These start from Herbel et al. Against the training sets, those gave too many bright galaxies beyond z = 2, and too few
-# red ones nearby, both giants and dwarfs.
+# These start from Herbel et al. Against the training sets, theirs gave too many bright galaxies beyond z = 2, and too
+# few red ones nearby, both giants and dwarfs.
 LUMINOSITY_FUNCTIONS = (
     LuminosityFunction(slope=-1.3, steepening=0.08, knee=-20.6, brightening=0.9, density=0.003, thinning=0.37),
     LuminosityFunction(slope=-0.8, steepening=0, knee=-20.8, brightening=0.7, density=0.0028, thinning=0.706),

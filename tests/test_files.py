@@ -4,6 +4,7 @@ import csv
 import gzip
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -361,3 +362,121 @@ def test_a_result_table_behaves_as_one_that_astropy_made():
     table.add_row([5, 6])
     assert {name: table[name].tolist() for name in table.colnames} == {"c": [1, 2, 5], "b": [None, 3, 6]}
     assert table["c"].unit == "deg"
+
+
+UNITS = ["", "deg", "deg", *["mag(AB)"] * 10, ""]
+UNIT_ROW = ",".join(unit or "-" for unit in UNITS)
+DASHES = ",".join(["-----"] * 14)
+
+
+@pytest.mark.parametrize("separator", [",", "\t", "  "])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [HEAD, UNIT_ROW, BODY],
+        [HEAD, ",".join(f"[{unit or 1}]" for unit in UNITS), BODY],
+        ["# " + HEAD, "# " + UNIT_ROW, BODY],
+        ["# " + HEAD, UNIT_ROW, BODY],
+        [HEAD, DASHES, UNIT_ROW, BODY],
+        [DASHES, HEAD, UNIT_ROW, DASHES, BODY.replace("\n", f"\n{DASHES}\n", 1), "=" * 40],
+    ],
+    ids=range(6),
+)
+def test_units_are_read_and_dashes_are_no_galaxy(tmp_path, separator, lines):
+    (tmp_path / "a.txt").write_text("\n".join(lines).replace(",", separator))
+    source = open_source(tmp_path / "a.txt")
+    assert source.names == HEAD.split(",")
+    assert [field.unit for field in source.fields.values()] == UNITS
+    assert list(next(source.chunks(["id"], ["id"]))["id"]) == list(galaxies(12)["id"])
+
+
+def rows_of(path, text):
+    path.write_text(text)
+    source = open_source(path)
+    return source.names, len(next(source.chunks(source.names[-1:]))[source.names[-1]])
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("id,Mag U,Mag G,Mag R\n1,20,21,22\n", ["id", "Mag U", "Mag G", "Mag R"], 1),
+        ("id  Mag U  Mag G  Mag R\n1 20 21 22\n", ["id", "Mag U", "Mag G", "Mag R"], 1),
+        ("#id g r i id\n1 20 21 22 1\n", ["id", "g", "r", "i", "id_2"], 1),
+        ("# g r i and errors\n20 21 22 .1 .1 .1\n", [f"col{n}" for n in range(1, 7)], 1),
+        ("name,g,r,i\nimage1,,,\nimage2,20,21,22\n", ["name", "g", "r", "i"], 2),
+        ("g,r,i\n20,21,22\n--,--,--\n20,21,22\n", ["g", "r", "i"], 3),
+    ],
+)
+def test_names_and_rows_of_small_tables(tmp_path, text, names, rows):
+    assert rows_of(tmp_path / "a.txt", text) == (names, rows)
+
+
+@pytest.mark.parametrize("mark", ["", "#"])
+def test_a_header_one_name_short(tmp_path, mark):
+    with pytest.raises(CubanzError, match="line 1: the header has 13 names for 14 columns"):
+        rows_of(tmp_path / "a.txt", mark + CSV.split(",", 1)[1].replace(",", " "))
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "table", "data_columns": True}])
+@pytest.mark.filterwarnings("ignore:serializing objects")
+def test_hdf5_from_pandas(model, tmp_path, options):
+    pytest.importorskip("tables", "3.12")
+    table = galaxies(70_000)
+    frame = table.to_pandas()
+    (frame if options else frame.set_index("id")).to_hdf(tmp_path / "a.h5", key="data", **options)
+    result = model.predict(tmp_path / "a.h5", where="ra < 31")
+    expected = model.predict(table, where="ra < 31")
+    assert_same(result, expected)
+    assert len(result) and list(result["id"]) == list(expected["id"])
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return Path.mkdir, (Path("unpickled"),)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_nothing_in_a_pandas_file_is_unpickled(tmp_path, monkeypatch):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("tables", "3.12")
+    monkeypatch.chdir(tmp_path)
+    frame = galaxies(3).to_pandas()
+    frame.assign(note=MakesAFolder()).to_hdf("a.h5", key="data")
+    frame.to_hdf("b.h5", key="data", format="table")
+    for name in ("a.h5", "b.h5"):
+        with pytest.raises(CubanzError, match=r"as a pickle.*to_parquet"):
+            open_source(name)
+    with pd.HDFStore("c.h5") as store:
+        store["data"] = frame
+        store.get_node("data")._v_attrs.note = MakesAFolder()
+    assert open_source("c.h5").rows == 3
+    assert not Path("unpickled").exists()
+
+
+def test_a_missing_reader_is_named(tmp_path, monkeypatch):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_group("data").attrs["pandas_type"] = "frame"
+    monkeypatch.setitem(sys.modules, "tables.parameters", None)
+    with pytest.raises(CubanzError, match="needs the packages pandas and tables"):
+        open_source(tmp_path / "a.h5")
+    hdu = fits.BinTableHDU(galaxies(3))
+    hdu.header["ZTABLE"] = True
+    hdu.writeto(tmp_path / "a.fits.fz")
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(CubanzError, match="needs the program funpack"):
+        open_source(tmp_path / "a.fits.fz")
+
+
+@pytest.mark.skipif(not shutil.which("fpack"), reason="needs fpack")
+def test_tables_that_fpack_compressed(run, files, model):
+    table = galaxies(500)
+    fits.HDUList([fits.PrimaryHDU(np.eye(9, dtype="i2")), fits.BinTableHDU(table)]).writeto("a.fits")
+    Path("in [1]").mkdir()
+    subprocess.run(["fpack", "-table", "a.fits"], check=True, capture_output=True)
+    packed = Path("a.fits.fz").rename("in [1]/a.fits.fz")
+    assert fits.getheader(packed, 2)["ZTABLE"]
+    run("predict", "m.cubanz", "in [1]", "-o", "out")
+    assert_same(Table.read("out/a.fits"), model.predict(table))
+    packed.write_bytes(packed.read_bytes()[:-6000])
+    with pytest.raises(CubanzError, match="Cannot read"):
+        model.predict(packed)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from astropy.table import Table
+from astropy.table import Table, vstack
 from sky import assert_same, galaxies
 
 import cubanz
@@ -242,3 +242,14 @@ def test_a_draft_is_cleared_once_its_writer_is_dead(run, fields, model, output):
         writer.kill()
     write()
     assert not list(Path().rglob("*.cubanz-*"))
+
+
+def test_hive_partition_keys_are_columns(run, files):
+    table = galaxies(8)
+    table["tract"] = [1, 1, 2, 2] * 2
+    table["field"] = ["007"] * 4 + ["deep/a b"] * 4
+    table.to_pandas().to_parquet("in", partition_cols=["tract", "field"], basename_template="part{i}.parquet")
+    run("predict", "m.cubanz", "in", "-o", "out", "--format", "fits", "--keep", "tract,field", "--where", "tract > 1")
+    found = vstack([Table.read(path) for path in sorted(Path("out").rglob("[!.]*.fits"))])
+    for name in ("id", "tract", "field"):
+        assert list(found[name]) == list(table[table["tract"] > 1][name])

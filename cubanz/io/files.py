@@ -81,8 +81,9 @@ def _tables(path: Path) -> list[Source]:
         return fits_tables(path, gzipped)
     if head.startswith(b"PAR1") and not gzipped:
         from .arrow import ParquetSource
+        from .hive import with_partition_keys
 
-        return [ParquetSource(path)]
+        return [with_partition_keys(ParquetSource(path), path)]
     if b"\x89HDF\r\n\x1a\n" in head[:4104] and not gzipped:  # a user block of up to 4096 bytes may come first
         from .hdf5 import hdf5_tables
 

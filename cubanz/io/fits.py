@@ -1,8 +1,13 @@
 """FITS binary tables, read and written a run of rows at a time. astropy handles the headers."""
 
 import gzip
+import shutil
+import subprocess
+import tempfile
 import warnings
-from collections.abc import Collection, Generator, Sequence
+import weakref
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,7 +31,9 @@ def fits_tables(path: Path, gzipped: bool) -> list[Source]:
     with warnings.catch_warnings(action="ignore", category=AstropyWarning), fits.open(path, memmap=False) as hdus:
         for number, hdu in enumerate(hdus):
             table: Source
-            if isinstance(hdu, fits.BinTableHDU):
+            if hdu.header.get("ZTABLE"):
+                table = PackedSource(path, number - len(hdus))
+            elif isinstance(hdu, fits.BinTableHDU):
                 table = FitsSource(hdu, gzipped)
             elif isinstance(hdu, fits.TableHDU):
                 table = MemorySource(np.rec.fromarrays([hdu.data[n] for n in hdu.data.names], names=hdu.data.names))
@@ -57,10 +64,16 @@ class FitsSource(Source):
             width = int(np.prod(shape)) if (shape := self._record[name].shape) else 0
             self.fields[name] = Field(column.unit or "", width * (width > 1), str(hdu.header.get(f"TCOMM{number}", "")))
 
-    def chunks(self, names: Sequence[str], exact: Collection[str] = ()) -> Generator[Chunk, None, None]:
-        size = self._record.itemsize
+    @contextmanager
+    def _data(self) -> Iterator[Any]:
+        """The open file, at the table's first row."""
         with gzip.open(self.path) if self._gzipped else self.path.open("rb") as file:
             file.seek(self._start)
+            yield file
+
+    def chunks(self, names: Sequence[str], exact: Collection[str] = ()) -> Generator[Chunk, None, None]:
+        size = self._record.itemsize
+        with self._data() as file:
             for rows in row_runs(self.rows, max(min(CHUNK_ROWS, CHUNK_BYTES // size), 1)):
                 raw = file.read(wanted := (rows.stop - rows.start) * size)
                 if len(raw) < wanted:
@@ -89,6 +102,35 @@ class FitsSource(Source):
             values = values * float(scale) + float(zero)
         nullable = stored.dtype.kind in "iu" and column.null is not None
         return np.ma.MaskedArray(values, stored == column.null) if nullable else values
+
+
+class PackedSource(FitsSource):
+    """A table that fpack compressed. astropy cannot read one, so CFITSIO's funpack writes it to a temporary file."""
+
+    def __init__(self, path: Path, number: int) -> None:
+        """`number` counts HDUs back from the end, since unpacking a primary image removes one at the start."""
+        if not (funpack := shutil.which("funpack")):
+            raise CubanzError(
+                f"{path.name} holds a table compressed by fpack. Reading it needs the program funpack: install the "
+                "package cfitsio (conda, Homebrew) or libcfitsio-bin (Debian, Ubuntu)."
+            )
+        folder = Path(tempfile.mkdtemp(prefix="cubanz"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        # CFITSIO takes brackets and the like in a name for instructions, so it gets plain names.
+        (folder / "packed.fits.fz").symlink_to(path.resolve())
+        command = [funpack, "-O", "table.fits", "packed.fits.fz"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+        self._unpacked = folder / "table.fits"
+        if done.returncode:
+            raise OSError(f"funpack could not unpack it into {folder.parent}")
+        with fits.open(self._unpacked, memmap=False) as hdus:
+            super().__init__(hdus[number], gzipped=False)
+
+    @contextmanager
+    def _data(self) -> Iterator[Any]:
+        with self._unpacked.open("rb") as file:
+            file.seek(self._start)
+            yield file
 
 
 def _printable(text: str) -> str:

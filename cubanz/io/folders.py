@@ -24,7 +24,7 @@ def is_one_file(catalogs: Sequence[PathName]) -> bool:
 
 
 def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    return path.with_suffix("") if path.suffix.lower() in (".gz", ".fz") else path
 
 
 class _Search:

@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from .pandas_hdf5 import PandasSource, refuse_pickles
 from .source import Chunk, Field, Source, astropy_columns, row_runs
 
 ASTROPY_META = ".__table_column_meta__"
@@ -14,9 +15,19 @@ ASTROPY_META = ".__table_column_meta__"
 
 def hdf5_tables(path: Path) -> list[Source]:
     tables: list[Source] = []
+    frames: list[str] = []  # pandas' groups, whose members are no tables of their own
 
     def visit(_: str, node: h5py.Group | h5py.Dataset) -> None:
-        if isinstance(node, h5py.Group) or (node.dtype.names and node.ndim == 1):
+        if node.name.startswith(tuple(frames)):
+            return
+        if isinstance(node, h5py.Group) and "pandas_type" in node.attrs:
+            refuse_pickles(path, node)
+            frames.append(node.name.rstrip("/") + "/")
+            if _text(node.attrs["pandas_type"]) == "frame":
+                tables.append(PandasSource(path, node))
+            elif "table" in node:
+                tables.append(Hdf5Source(path, node["table"]))
+        elif isinstance(node, h5py.Group) or (node.dtype.names and node.ndim == 1):
             table = Hdf5Source(path, node)
             tables.extend([table] if table.fields else [])
 
@@ -48,7 +59,7 @@ class Hdf5Source(Source):
             }
             self.rows = Counter(map(len, columns.values())).most_common(1)[0][0] if columns else 0
             shapes = {name: item.shape[1:] for name, item in columns.items() if len(item) == self.rows}
-            metadata = {name: dict(columns[name].attrs) for name in shapes}
+            metadata = {name: columns[name].attrs for name in shapes}
         self.fields = {}
         for name, shape in shapes.items():
             unit, description = (_text(metadata.get(name, {}).get(key, "")) for key in ("unit", "description"))

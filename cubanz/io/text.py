@@ -17,8 +17,8 @@ from pyarrow import csv
 from .._util.identifiers import IDS, first_present, identifiers
 from ..errors import CubanzError
 from .source import Chunk, Field, Source
-from .text_header import COMMENT_MARKS, is_comment, read_header, split
-from .values import Extent, NotANumberError, parse_floats, to_numpy, without_blanks
+from .text_header import COMMENT_MARKS, RULE, is_comment, read_header, split
+from .values import BLANKS, Extent, NotANumberError, parse_floats, to_numpy, without_blanks
 
 HEADER_LINES = 5000
 BLOCK_BYTES = 1 << 21
@@ -33,11 +33,19 @@ class TextSource(Source):
         with self._lines() as lines:
             opening = [line.rstrip("\n") for line in islice(lines, HEADER_LINES)]
         self._header = header = read_header(opening, self.label)
-        self.fields = {name: Field(unit.strip("[]()")) for name, unit in zip(header.names, header.units, strict=True)}
+        self.fields = {name: Field(unit) for name, unit in zip(header.names, header.units, strict=True)}
         self.headerless = header.headerless
 
-    def _lines(self, errors: str = "replace") -> TextIO:
-        return (gzip.open if self._gzipped else open)(self.path, "rt", encoding="utf-8-sig", errors=errors)
+    def _lines(self) -> TextIO:
+        opener = gzip.open if self._gzipped else open
+        return opener(self.path, "rt", encoding="utf-8-sig", errors="backslashreplace")
+
+    def _is_rule(self, row: str) -> bool:
+        """Whether this is a row of dashes. With no id or position, a whole row of blanks such as -- is a galaxy."""
+        if not RULE.fullmatch(row):
+            return False
+        cells = split(row, self._header.separator)
+        return bool(identifiers(self.names)) or len(cells) != len(self.fields) or not set(cells) <= set(BLANKS)
 
     def _rows(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, str]]:
         """The rows among these lines, without comments and blank lines, each with its line number from `start`."""
@@ -47,7 +55,7 @@ class TextSource(Source):
         numbered = enumerate((line.rstrip("\n") for line in lines), start)
         for number, row in numbered:
             blank = not row.strip(' \t,;|"') and (separator == " " or row.count(separator) + 1 != length)
-            if blank or is_comment(row, separator, length):
+            if blank or is_comment(row, separator, length) or self._is_rule(row):
                 continue
             while separator != " " and '"' in row and unclosed.fullmatch(row) and (following := next(numbered, None)):
                 row += "\n" + following[1]
@@ -71,11 +79,11 @@ class TextSource(Source):
                     f"{self.label}, line {number}: {len(words)} values, where other rows have {len(self.fields)}. "
                     "Complete the row or remove it."
                 )
-        return CubanzError(f"{self.label} has a quotation mark out of place, or text that is not UTF-8.")
+        return CubanzError(f"{self.label} has a quotation mark out of place. Close the quotation or remove it.")
 
     def _passages(self) -> Iterator[str]:
         """The text after the header, in runs of whole rows."""
-        with self._lines("surrogateescape") as lines:
+        with self._lines() as lines:
             for _ in range(self._header.skip):
                 lines.readline()
             while text := lines.read(BLOCK_BYTES) + lines.readline():
@@ -88,7 +96,7 @@ class TextSource(Source):
     def _blocks(self, names: list[str], wanted: list[str], separator: str) -> Iterator[pa.RecordBatch]:
         def parse(text: str) -> pa.Table:
             # pyarrow's threads can abort the process at exit if they hold a Python object, so they get a copy.
-            (copy := pa.BufferOutputStream()).write(text.encode(errors="surrogateescape") + b"\n")
+            (copy := pa.BufferOutputStream()).write(text.encode() + b"\n")
             return csv.read_csv(
                 pa.BufferReader(copy.getvalue()),
                 csv.ReadOptions(use_threads=False, block_size=4 * len(text) + 16, column_names=names),
@@ -106,7 +114,7 @@ class TextSource(Source):
                 with suppress(pa.ArrowInvalid):
                     table = parse(text)
             # Only where the lines are not plainly one row each is it worth going through them in Python.
-            if table is None or len(table) != lines + (not text.endswith("\n")):
+            if table is None or len(table) != lines + (not text.endswith("\n")) or _may_be_ruled(table[names[0]]):
                 table = parse("\n".join(row for _, row in self._rows(text.split("\n"), start)))
             yield from table.to_batches()
             start += lines
@@ -147,7 +155,7 @@ class TextSource(Source):
 
     def chunks(self, names: Sequence[str], exact: Collection[str] = ()) -> Generator[Chunk, None, None]:
         ids = first_present(IDS, self.names)
-        kinds = {name: _Kind(name, name in ids) for name in exact}
+        kinds = {name: ColumnType(name, name in ids) for name in exact}
         if kinds:
             self.rows = 0
             for texts in self._texts(list(kinds)):
@@ -163,7 +171,13 @@ class TextSource(Source):
             raise NotANumberError(error.column, error.text, f"{self.label}, line {line}: ") from None
 
 
-class _Kind:
+def _may_be_ruled(first: pa.ChunkedArray) -> bool:
+    """Whether any of the rows' first cells starts as a row of dashes does."""
+    starts = pc.ascii_ltrim(first, " \t+|")
+    return any(pc.any(pc.starts_with(starts, dashes)).as_py() for dashes in ("--", "=="))
+
+
+class ColumnType:
     """The narrowest type that keeps every value of a column: int64, uint64, float64 or text."""
 
     def __init__(self, name: str, is_id: bool) -> None:

@@ -125,6 +125,7 @@ class Origin:
     given_values: tuple[str, ...] = ()
     given_errors: tuple[str, ...] = ()
     given_unit: str = ""
+    given_layout: str = ""  # the text of a layout file
     # What puts each of its bands on the AB system, in magnitudes. Other catalogues are converted to its system.
     # Empty for a model that takes all photometry as read.
     ab_offsets: tuple[float, ...] = ()

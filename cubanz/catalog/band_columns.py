@@ -4,8 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
+from ..errors import CubanzError
 from .options import ColumnOptions
 from .units import Unit
+
+
+class AmbiguousPhotometryError(CubanzError):
+    """A catalogue has several sets of photometry. `choices` are the patterns of values that select each."""
+
+    def __init__(self, message: str, choices: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.choices = choices
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,8 @@ class BandColumns:
     floor: float = -inf  # a value below this is unobserved
     # A magnitude between this and 50 stands for a clipped flux, and is undetected. DES writes 37.5 less the extinction.
     undetected_above: float = inf
-    limit: str | None = None  # a column of limits, in the value's unit, that gives an undetected band its error
+    # A column of limits, or one limit for all rows, in the value's unit. It gives an undetected band its error.
+    limit: str | float | None = None
     limit_sigma: float = 1  # how many standard deviations `limit` and the upper limits below stand for
     null_error_is_limit: bool = False  # a value with a blank error is an upper limit, as in WISE and 2MASS
     negative_error_is_limit: bool = False  # a positive value with a negative error is one, as in Le PHARE
@@ -46,7 +56,7 @@ class BandColumns:
     def names(self) -> list[str]:
         """The columns that the band is read from."""
         colours = (name for name, _ in self.colours)
-        return list(filter(None, (self.value, *colours, self.error, self.limit, self.dust)))
+        return [name for name in (self.value, *colours, self.error, self.limit, self.dust) if isinstance(name, str)]
 
 
 @dataclass(frozen=True)

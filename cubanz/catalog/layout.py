@@ -12,9 +12,10 @@ from ..bands import in_wavelength_order, match_bands
 from ..errors import CubanzError, listed, option
 from ..io.source import Field, Source
 from ..photometry import Origin
-from .band_columns import BandColumns, Layout
+from .band_columns import AmbiguousPhotometryError, BandColumns, Layout
 from .conventions import AB_OFFSETS, REDSHIFTS, Extinction
 from .families import Family, Member, by_position, expand, named, recognised, shape_of, with_errors
+from .layout_file import layout_from_file
 from .options import ColumnOptions
 from .units import UNIT_HELP, Unit, parse_unit
 
@@ -65,7 +66,10 @@ def _choose(source: Source, options: ColumnOptions, origin: Origin | None) -> Fa
     ]
     if rivals:
         choices = listed(f"{option('values', family.pattern)} ({' '.join(family.bands)})" for family in (lead, *rivals))
-        raise CubanzError(f"{source.label} has more than one set of photometry. Choose with one of: {choices}.")
+        raise AmbiguousPhotometryError(
+            f"{source.label} has more than one set of photometry. Choose with one of: {choices}.",
+            tuple(family.pattern for family in (lead, *rivals)),
+        )
     for other in found:
         if other.convention.companion and "{band}" in other.pattern and not match_bands(lead.bands, other.bands):
             plain = other.pattern == other.convention.value and all(
@@ -175,6 +179,8 @@ def _from_headings(
 
 def find_layout(source: Source, options: ColumnOptions, origin: Origin | None = None) -> Layout:
     """With a model's `origin`, only its bands are taken, under its names, and corrected as its own were."""
+    if written := layout_from_file(source, options, origin):
+        return written
     known = None if source.headerless else _from_headings(tuple(source.fields.items()), options, origin)
     return known or _layout(source, options, origin)
 

@@ -1,10 +1,39 @@
 """What a user may say about a catalogue's columns."""
 
 from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 from .._util.names import name_list
 from ..errors import CubanzError, listed, option, suggestion
+
+
+@dataclass(frozen=True)
+class LayoutFile:
+    """A layout file's text, so that another machine needs no copy, and a folder's records notice a change."""
+
+    path: str  # absolute, or empty for the layout that a model remembers
+    text: str
+
+    @classmethod
+    def read(cls, path: object) -> Self:
+        """The file at this path."""
+        if not isinstance(path, str | PathLike):
+            raise CubanzError(f"{option('layout')} takes the path of a layout file, not a {type(path).__name__}.")
+        file = Path(path).expanduser().absolute()
+        try:
+            return cls(str(file), file.read_text(encoding="utf-8-sig"))
+        except (OSError, UnicodeDecodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "It is not UTF-8 text"
+            raise CubanzError(
+                f"Cannot read the layout file {path}: {cause}. `cubanz info CATALOGUE --write-layout FILE` makes one."
+            ) from None
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return self.path or "The model's layout"
 
 
 @dataclass(frozen=True)
@@ -19,6 +48,7 @@ class ColumnOptions:
     where: str | None = None
     deredden: bool = True
     allow_mismatch: bool = False
+    layout: LayoutFile | None = None
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
@@ -36,4 +66,6 @@ class ColumnOptions:
         if len(set(lists["bands"])) < len(lists["bands"]):
             raise CubanzError(f"{option('bands')} names a band twice: {listed(lists['bands'])}.")
         given |= {name: str(given[name]) for name in ("unit", "redshift", "where") if name in given}
+        if "layout" in given:
+            given["layout"] = LayoutFile.read(given["layout"])
         return cls(**given | lists)

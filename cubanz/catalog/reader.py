@@ -8,18 +8,15 @@ from .._util.messages import log, warn
 from .._util.names import match_name
 from ..errors import CubanzError, listed, option, setting
 from ..io.source import Chunk, Source, chunk_rows
-from ..io.values import as_floats
 from ..kernels.loader import kernels
-from ..photometry import MAG_PER_LOG, Origin, Photometry, fewest_bands
-from .band_columns import BandColumns, Layout
+from ..photometry import Origin, Photometry, fewest_bands
+from .band_columns import Layout
+from .band_values import read_band
 from .conventions import PHOTOMETRIC_SYSTEM
 from .layout import find_layout
 from .options import ColumnOptions
 
 VALUE_KINDS: tuple[str, ...] = kernels.VALUE_KINDS
-# A correction for dust multiplies a flux. One outside -0.75 to 10 mag comes of a sentinel in the dust column.
-LEAST_DUST_GAIN = 0.5
-MOST_DUST_GAIN = 1e4
 BANDS_IN_NOTES = 12  # so that a note stays about one line long
 
 
@@ -117,7 +114,7 @@ class PhotometryReader:
             if band not in self.layout.columns:
                 flux[at] = error[at] = np.nan
             elif flux.size:
-                self._convert_band(self.layout.columns[band], chunk, flux[at], error[at], counts[at])
+                read_band(self.layout.columns[band], chunk, self.has_errors, flux[at], error[at], counts[at])
             if band in self._shifts:
                 gain = 10 ** (-0.4 * self._shifts[band])
                 flux[at] *= gain
@@ -126,39 +123,12 @@ class PhotometryReader:
             error[:] = np.nan
         return Photometry(self.bands, flux, error, self.has_errors), counts
 
-    def _convert_band(
-        self, band: BandColumns, chunk: Chunk, flux: np.ndarray, error: np.ndarray, counts: np.ndarray
-    ) -> None:
-        """Fills one band's `flux`, `error` and `counts` from its columns."""
-        unit = band.unit
-
-        def numbers(name: str) -> np.ndarray:
-            column = chunk[name] if band.index is None else chunk[name].reshape(len(flux), -1)[:, band.index]
-            return as_floats(column, name, np.float64 if unit.njy else np.float32)
-
-        stated = numbers(band.error) if band.error and (self.has_errors or band.inverse_variance) else None
-        if stated is not None and band.inverse_variance:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                stated = 1 / np.sqrt(stated)
-        if unit.njy:
-            stated = stated if stated is None or not band.error_njy else stated * (band.error_njy / unit.njy)
-            kernels.settle_fluxes(numbers(band.value), stated, unit.njy, band.floor, flux, error, counts)
-        else:
-            kernels.settle_magnitudes(numbers(band.value), stated, unit.to_ab, unit.softening, flux, error, counts)
-        if band.dust:
-            with np.errstate(all="ignore"):
-                dust = numbers(band.dust)
-                gain = np.exp(dust * (band.dust_scale / MAG_PER_LOG)) if band.dust_scale else 1 / dust
-                gain = np.where((gain > LEAST_DUST_GAIN) & (gain < MOST_DUST_GAIN), gain, np.nan).astype(np.float32)
-            counts[VALUE_KINDS.index("sentinel")] += np.count_nonzero(np.isnan(gain) & ~np.isnan(flux))
-            flux *= gain
-            error *= gain
-
     def origin(self, bands: tuple[str, ...], systems: set[str]) -> Origin:
         """What a model that is trained on these bands of this catalogue remembers of it."""
         layout = self.layout
         options = layout.options
         positional = not any("{band}" in value for value in options.values) and (options.values or not layout.pattern)
+        filters = tuple(layout.columns[band].filter for band in bands)
         return Origin(
             bands=bands,
             has_errors=self.has_errors,
@@ -171,10 +141,31 @@ class PhotometryReader:
             given_values=options.values,
             given_errors=options.errors,
             given_unit=options.unit or "",
+            given_layout=options.layout.text if options.layout else "",
+            filters=filters if any(filters) else (),
         )
 
     def announce(self) -> None:
-        """Says which columns are taken."""
+        """Says which columns are taken, and which are left out."""
+        self._announce_taken()
+        layout = self.layout
+        options = layout.options
+        if self._expected:
+            could_matter = len(layout.columns) < len(self.bands)
+        else:
+            could_matter = not (options.bands or options.values)
+        for group in layout.left_out:
+            say = warn if could_matter and group.new_bands else log.info
+            say("%s: left out %s. %s", self.source.label, listed(group.columns, BANDS_IN_NOTES), group.remedy)
+        if self._expected and self._expected.given_layout and not (options.layout or options.values):
+            warn(
+                "%s lacks the columns of the model's layout, whose units and offsets are therefore not applied. "
+                "If it needs any, give it a layout of its own with %s.",
+                self.source.label,
+                option("layout"),
+            )
+
+    def _announce_taken(self) -> None:
         layout = self.layout
         bands = list(self.layout.columns.values())
         if not log.isEnabledFor(logging.INFO) and not self.lacking_errors and len(bands) == len(self.bands):
@@ -208,6 +199,8 @@ class PhotometryReader:
             log.info("Corrected for Galactic extinction with %s.", listed(dict.fromkeys(dust), BANDS_IN_NOTES))
         elif layout.extinction:
             log.info("Taken as %s for Galactic extinction.", layout.extinction)
+        if offsets := [f"{name} {band.offset:+g}" for name, band in layout.columns.items() if band.offset]:
+            log.info("Zero points corrected by %s mag.", listed(offsets, BANDS_IN_NOTES))
         if self._shifts:
             shifts = listed(f"{band} {shift:+}" for band, shift in self._shifts.items())
             log.info("SDSS's zero points are not quite AB, so %s puts these magnitudes on the model's.", shifts)

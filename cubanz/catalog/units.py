@@ -27,10 +27,17 @@ class Unit:
 def _for_band(table: dict[str, float], band: str, system: str) -> float:
     if band.lower() not in table:
         raise CubanzError(
-            f"{system} magnitudes are known only for the bands {listed(table)}, not {band}. Convert that band to AB "
-            f"and pass {option('unit', 'AB')}, or leave it out with {option('bands')}."
+            f"{system} magnitudes are known only for the bands {listed(table)}, not {band}. Give that band the unit "
+            f"AB and an offset in a file for {option('layout')}, or leave it out with {option('bands')}."
         )
     return table[band.lower()]
+
+
+def spelling(unit: Unit) -> str:
+    """The text that `parse_unit` takes for this unit."""
+    if unit.njy:
+        return unit.name.replace("fluxes of zero point ", "zp=")
+    return "asinh" if unit.softening else "vega" if unit.to_ab else "AB"
 
 
 @lru_cache(maxsize=1024)

@@ -184,7 +184,8 @@ class ZeroPoints:
         remedy = listed(f"{-shift:+.3f} to its {band} magnitudes" for band, shift in shifts.items())
         return (
             f"This catalogue's zero points seem to differ from the training set's: {found}. That biases the redshifts, "
-            f"and no error allows for it. Add {remedy}, or train on spectra with this catalogue's own photometry."
+            f"and no error allows for it. Add {remedy}, or train on spectra with this catalogue's own photometry. "
+            f"A band's offset in a file for {option('layout')} adds it; `cubanz info --write-layout` drafts the file."
         )
 
     def warn_if_shifted(self, flux: np.ndarray, bands: tuple[str, ...]) -> None:

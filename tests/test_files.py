@@ -446,6 +446,9 @@ def test_nothing_in_a_pandas_file_is_unpickled(tmp_path, monkeypatch):
     for name in ("a.h5", "b.h5"):
         with pytest.raises(CubanzError, match=r"as a pickle.*to_parquet"):
             open_source(name)
+    frame[:0].to_hdf("empty.h5", key="data")
+    with pytest.raises(CubanzError, match="no rows"):
+        open_source("empty.h5")
     with pd.HDFStore("c.h5") as store:
         store["data"] = frame
         store.get_node("data")._v_attrs.note = MakesAFolder()

@@ -35,6 +35,8 @@ class PandasSource(Source):
     def __init__(self, path: Path, group: h5py.Group) -> None:
         self.path = path
         self.part = group.name
+        if "axis1" in group and "shape" in group["axis1"].attrs:  # pandas pickles the shape of an empty array
+            raise CubanzError(f"{path.name}[{group.name}] is a DataFrame with no rows. Leave it out.")
         with self._store() as store:
             self.rows = int(store.get_storer(self.part).shape[0])
             self.fields = self._read(store, slice(0, 1)).fields

@@ -94,9 +94,9 @@ class TextSource(Source):
                 yield text + "".join(rest)
 
     def _blocks(self, names: list[str], wanted: list[str], separator: str) -> Iterator[pa.RecordBatch]:
-        def parse(text: str) -> pa.Table:
+        def parse(text: bytes) -> pa.Table:
             # pyarrow's threads can abort the process at exit if they hold a Python object, so they get a copy.
-            (copy := pa.BufferOutputStream()).write(text.encode() + b"\n")
+            (copy := pa.BufferOutputStream()).write(text + b"\n")
             return csv.read_csv(
                 pa.BufferReader(copy.getvalue()),
                 csv.ReadOptions(use_threads=False, block_size=4 * len(text) + 16, column_names=names),
@@ -109,13 +109,14 @@ class TextSource(Source):
         start = self._header.skip + 1
         for text in self._passages():
             table = None
-            lines = text.count("\n")
+            encoded = text.encode()
+            lines = int(np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")))  # quicker than str.count
             if not any(mark[0] in text for mark in COMMENT_MARKS):
                 with suppress(pa.ArrowInvalid):
-                    table = parse(text)
+                    table = parse(encoded)
             # Only where the lines are not plainly one row each is it worth going through them in Python.
             if table is None or len(table) != lines + (not text.endswith("\n")) or _may_be_ruled(table[names[0]]):
-                table = parse("\n".join(row for _, row in self._rows(text.split("\n"), start)))
+                table = parse("\n".join(row for _, row in self._rows(text.split("\n"), start)).encode())
             yield from table.to_batches()
             start += lines
 
@@ -173,6 +174,9 @@ class TextSource(Source):
 
 def _may_be_ruled(first: pa.ChunkedArray) -> bool:
     """Whether any of the rows' first cells starts as a row of dashes does."""
+    stored = b"".join(chunk.buffers()[2] or b"" for chunk in first.chunks)
+    if b"-" not in stored and b"=" not in stored:  # the usual case, and many times quicker to tell
+        return False
     starts = pc.ascii_ltrim(first, " \t+|")
     return any(pc.any(pc.starts_with(starts, dashes)).as_py() for dashes in ("--", "=="))
 

@@ -1,10 +1,14 @@
+import h5py
 import numpy as np
 import pytest
 import qp
+from rail.core.common_params import SHARED_PARAMS, set_param_defaults
 from rail.core.data import TableHandle
 from rail.evaluation.dist_to_point_evaluator import DistToPointEvaluator
 from rail.evaluation.point_to_point_evaluator import PointToPointEvaluator
+from rail.utils import catalog_utils
 from rail.utils.path_utils import find_rail_file
+from sky import galaxies
 
 import cubanz
 from cubanz.integrations.rail import CuBANzEstimator, CuBANzInformer
@@ -64,3 +68,67 @@ def test_stages_in_rail(run, form):
     assert theirs["point_stats_sigma_mad"][0] == pytest.approx(ours["nmad"], rel=1e-3)
     whole = DistToPointEvaluator.make_stage(name="dist", metrics=["cdeloss"], x=list(np.linspace(0, 3, 601)), **common)
     assert whole.evaluate(output, test)["summary"].data["cdeloss"][0] == pytest.approx(ours["cde_loss"], rel=0.03)
+
+
+@pytest.fixture
+def restored_defaults():
+    before = SHARED_PARAMS.to_dict()
+    yield
+    catalog_utils.clear()
+    set_param_defaults(**before)
+
+
+def estimated(model, table, **options):
+    stage = CuBANzEstimator.make_stage(name="estimate", model=model, **options)
+    return stage.estimate(TableHandle("galaxies", data=table)).data.ancil
+
+
+@pytest.mark.parametrize("marker", [np.nan, 40.0])
+def test_markers_and_limits(run, model, marker):
+    table = galaxies(20)
+    theirs = {name: np.array(table[name]) for name in table.colnames}
+    bands = [f"mag_{band}" for band in "ugriz"]
+    errors = [name for name in table.colnames if "err" in name]
+    theirs["mag_u"][:5] = marker
+    theirs["mag_g"][5] = 33
+    table["mag_u"][:5] = 99
+    table[errors[0]][:5] = 23.5
+    table["mag_g"][5] = np.nan
+    found = estimated(
+        model,
+        theirs,
+        hdf5_groupname="",
+        bands=bands,
+        err_bands=errors,
+        nondetect_val=marker,
+        nonobserved_val=33.0,
+        mag_limits=dict.fromkeys(bands, 23.5),
+    )
+    np.testing.assert_allclose(found["z_mean"], model.predict(table)["z_mean"], atol=1e-5)
+    assert list(found["n_bands"][4:7]) == [5, 4, 5]
+    np.testing.assert_array_equal(theirs["mag_u"][:5], marker)
+
+
+def test_a_catalogue_tag_sets_columns_markers_and_limits(run, restored_defaults):
+    catalog_utils.apply_defaults("com_cam")
+    with h5py.File(TRAIN) as file:
+        dc2 = {name: column[:600] for name, column in file["photometry"].items()}
+    tagged = {SHARED_PARAMS.redshift_col: dc2["redshift"]}
+    plain = dict(tagged)
+    for band, name, error in zip("ugrizy", SHARED_PARAMS.bands, SHARED_PARAMS.err_bands, strict=True):
+        undetected = dc2[f"mag_{band}_lsst"] > 27
+        tagged[name] = np.where(undetected, np.nan, dc2[f"mag_{band}_lsst"])
+        tagged[error] = np.where(undetected, np.nan, dc2[f"mag_err_{band}_lsst"])
+        plain[name] = np.where(undetected, 99, tagged[name])
+        plain[error] = np.where(undetected, SHARED_PARAMS.mag_limits[name], tagged[error])
+    informer = CuBANzInformer.make_stage(name="inform", method="bpz", settings={"learn": False}, filters="lsst")
+    model = informer.inform(TableHandle("train", data=tagged)).data
+    found = estimated(model, tagged)
+    assert model.bands == tuple("ugrizy") and set(found["n_bands"]) == {6}
+    np.testing.assert_allclose(found["z_mean"], model.predict(plain)["z_mean"], atol=1e-5)
+
+
+def test_the_informer_passes_on_filters(run):
+    informer = CuBANzInformer.make_stage(name="inform", method="bpz", filters="no_such_filters")
+    with pytest.raises(cubanz.CubanzError, match="no_such_filters"):
+        informer.inform(TableHandle("train", path=TRAIN))

@@ -59,7 +59,7 @@ class Reference:
 def options_for_another(given: ColumnOptions, origin: Origin) -> ColumnOptions:
     """The options that were given for one catalogue, less those that cannot be meant for a second."""
     bands = () if origin.pattern else given.bands  # only a table with no header needs them named
-    return replace(given, bands=bands, values=(), errors=(), unit=None, where=None)
+    return replace(given, bands=bands, values=(), errors=(), unit=None, where=None, layout=None)
 
 
 def read_target(catalog: Any, where: str | None, training: Sample) -> Photometry | None:

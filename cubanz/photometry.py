@@ -129,6 +129,7 @@ class Origin:
     # What puts each of its bands on the AB system, in magnitudes. Other catalogues are converted to its system.
     # Empty for a model that takes all photometry as read.
     ab_offsets: tuple[float, ...] = ()
+    format_1: bool = False  # whether columns named as its own were are read as format 1 read them
     filters: tuple[str, ...] = ()  # each band's filter, by name or path; empty where it is unknown
 
     def __post_init__(self) -> None:

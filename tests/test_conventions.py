@@ -48,8 +48,10 @@ def with_columns(table, pattern, value):
     [
         (sdss(), "SDSS", "ugriz"),
         (sdss("dered_{band}", "err_{band}"), "SDSS", "ugriz"),
-        (sdss("{band}", "err_{band}"), "SDSS", "ugriz"),
-        (renamed(PLAIN, "MAG_AUTO_{band}", "MAGERR_AUTO_{band}"), "DES", "griz"),
+        (with_columns(sdss("{band}", "err_{band}"), "camcol", 1), "SDSS", "ugriz"),
+        (renamed(PLAIN, "MAG_AUTO_{band}", "MAGERR_AUTO_{band}"), "", "ugriz"),
+        (with_columns(renamed(PLAIN, "MAG_AUTO_{band}", "MAGERR_AUTO_{band}"), "coadd_object_id", 1), "DES", "griz"),
+        (renamed(PLAIN, "{band}", "err_{band}"), "", "ugriz"),
         (renamed(PLAIN, "BDF_MAG_{band}_CORRECTED", "BDF_MAG_ERR_{band}"), "DES", "griz"),
         (renamed(PLAIN, "{band}_cmodel_mag", "{band}_cmodel_magerr"), "HSC", "griz"),
         (renamed(PLAIN, "MAG_GAAP_{band}", "MAGERR_GAAP_{band}"), "KiDS", "ugriZ"),

@@ -11,6 +11,7 @@ POSITIONS = (
     ("ra", "dec"), ("ra", "decl"), ("coord_ra", "coord_dec"), ("ra_icrs", "de_icrs"), ("raj2000", "dej2000"),
     ("raj2000", "decj2000"), ("_raj2000", "_dej2000"), ("alpha_j2000", "delta_j2000"), ("ramean", "decmean"),
     ("alphawin_j2000", "deltawin_j2000"), ("rastack", "decstack"), ("ra_deg", "dec_deg"),
+    ("right_ascension", "declination"),
 )  # fmt: skip
 
 

@@ -81,6 +81,7 @@ class Layout:
     options: ColumnOptions
     last_column: str | None  # the redshift of a table with no header
     left_out: tuple[LeftOut, ...] = ()
+    assumed: tuple[str, ...] = ()  # a sentence for each thing that the catalogue left in doubt
 
     @cached_property
     def used(self) -> list[str]:

@@ -48,6 +48,8 @@ def describe_catalog(catalog: object, **columns: Any) -> dict[str, Any]:
         "unit": list(dict.fromkeys(band.unit.name for band in bands.values())),
         "dereddened_with": list(dict.fromkeys(band.dust for band in bands.values() if band.dust)),
         "empty_bands": empty,
+        "left_out": [{"columns": list(note.columns), "remedy": note.remedy} for note in layout.left_out],
+        "assumed": list(layout.assumed),
         "redshift": redshift,
         "rows_with_redshift": spectra,
         "id": first_present(IDS, source.names),

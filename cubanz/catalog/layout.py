@@ -1,6 +1,5 @@
 """Decides how a catalogue is read: which columns, in which units, and with what correction for extinction."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -12,82 +11,30 @@ from ..bands import in_wavelength_order, match_bands
 from ..errors import CubanzError, listed, option
 from ..io.source import Field, Source
 from ..photometry import Origin
-from .band_columns import AmbiguousPhotometryError, BandColumns, Layout
-from .conventions import AB_OFFSETS, REDSHIFTS, Extinction
-from .families import Family, Member, by_position, expand, named, recognised, shape_of, with_errors
+from .band_columns import BandColumns, Layout
+from .conventions import AB_OFFSETS, NULL_ERROR, REDSHIFTS, Extinction
 from .layout_file import layout_from_file
+from .matching.brightness import infrared_system, unit_of, with_quantity
+from .matching.choice import choose, left_out
+from .matching.families import Family, Member, expand, recognised, shape_of
+from .matching.given import as_in_format_1, by_position, named, with_errors
 from .options import ColumnOptions
-from .units import UNIT_HELP, Unit, parse_unit
+from .units import parse_unit
 
 
-def _candidates(source: Source) -> list[Family]:
-    """Bare letters are bands only if they hold magnitudes or have a unit: `z` may be a redshift, and `y` a position."""
-
-    def photometric(member: Member) -> bool:
-        if member.convention.value != "{band}" or parse_unit(source.fields[member.value].unit, member.band):
-            return True
-        return not (typical := source.typical(member.value)) < 8 and not typical > 40
-
-    families = recognised(shape_of(source))
-    if any(len(family.members) >= 3 and family.convention.value != "{band}" for family in families[:1]):
-        families = tuple(family for family in families if family.convention.value != "{band}")
-    checked = (replace(family, members=tuple(filter(photometric, family.members))) for family in families)
-    return [family for family in checked if family.members]
-
-
-def _choose(source: Source, options: ColumnOptions, origin: Origin | None) -> Family | None:
-    wanted = options.bands or (origin.bands if origin else ())
-    found = _candidates(source)
-
-    def size(family: Family) -> int:
-        return len(match_bands(wanted, family.bands)) if wanted else len(family.members)
-
-    def is_flux(family: Family) -> bool:
-        return family.convention.unit not in ("AB", "asinh", "vega")
-
-    if not found:
-        return None
-    enough = min(3, max(map(size, found)))
-    leaders = [family for family in found if size(family) >= enough]
-    if origin:
-        alike = [
-            f
-            for f in leaders
-            if origin.survey and (f.convention.survey, f.convention.family or "") == (origin.survey, origin.family)
-        ]
-        leaders = [family for family in leaders if family.pattern.lower() == origin.pattern.lower()] or alike or leaders
-    lead = leaders[0]
-    rivals = [
-        other
-        for other in leaders[1:]
-        if not (other.convention.last_resort or (is_flux(other) and not is_flux(lead)))
-        and (other.convention.survey != lead.convention.survey or not lead.convention.survey)
-        and len(match_bands(lead.bands, other.bands)) >= max(enough, 1)
-    ]
-    if rivals:
-        choices = listed(f"{option('values', family.pattern)} ({' '.join(family.bands)})" for family in (lead, *rivals))
-        raise AmbiguousPhotometryError(
-            f"{source.label} has more than one set of photometry. Choose with one of: {choices}.",
-            tuple(family.pattern for family in (lead, *rivals)),
-        )
-    for other in found:
-        if other.convention.companion and "{band}" in other.pattern and not match_bands(lead.bands, other.bands):
-            plain = other.pattern == other.convention.value and all(
-                m.error or not lead.members[0].error for m in other.members
-            )
-            lead = replace(lead, members=lead.members + other.members) if plain else lead
-    return lead
-
-
-def _family(source: Source, options: ColumnOptions, origin: Origin | None) -> tuple[Family, ColumnOptions, str | None]:
+def _family(
+    source: Source, families: tuple[Family, ...], options: ColumnOptions, origin: Origin | None
+) -> tuple[Family, ColumnOptions, str | None]:
     """The photometry, the options that then apply, and a headerless table's redshift."""
     family = None
     if origin and origin.given_values and not options.values:
         again = replace(options, values=origin.given_values, bands=options.bands or origin.given_bands)
-        if family := named(source, again):
+        if family := named(source, again, families):
             options = again
+    if origin and origin.format_1 and options.values in ((), origin.given_values):
+        family = as_in_format_1(source, origin) or family
     if family is None and options.values:
-        family = named(source, options)
+        family = named(source, options, families)
         if family is None:
             given = option("values", ",".join(options.values))
             raise CubanzError(f"No column of {source.label} fits {given}. {source.seen()}")
@@ -96,7 +43,7 @@ def _family(source: Source, options: ColumnOptions, origin: Origin | None) -> tu
             source, options.bands or (origin.given_bands if origin and not origin.pattern else ())
         )
         return family, options, last
-    family = family or _choose(source, options, origin)
+    family = family or choose(source, families, options.bands, origin)
     if family is None:
         raise CubanzError(
             f"Found no magnitudes or fluxes in {source.label}. {source.seen()} Name yours with {option('values')} and "
@@ -110,30 +57,10 @@ def _family(source: Source, options: ColumnOptions, origin: Origin | None) -> tu
     return (with_errors(family, source, options.errors) if options.errors else family), options, None
 
 
-def _unit(source: Source, member: Member, given: str | None) -> Unit:
-    if given is not None:
-        if (unit := parse_unit(given, member.band)) is None:
-            raise CubanzError(f"{option('unit', given)} is not a unit of brightness. Give {UNIT_HELP}.")
-        return unit
-    written = source.fields[member.value].unit
-    stated = parse_unit(written, member.band) if written else None
-    usual = parse_unit(member.convention.unit, member.band) if member.convention.unit else None
-    if stated and (stated.njy or not usual or usual.njy or written.lower() != "mag"):
-        return stated
-    if usual and (stated or not written or not usual.njy):
-        return usual
-    flux_like = re.search("flux|^f(_|nu)", member.value, re.IGNORECASE) or member.convention.needs_errors
-    if not (written or flux_like) and ("mag" in member.value.lower() or 8 < source.typical(member.value) < 35):
-        return Unit("AB magnitudes")
-    cause = f"is in {written}, which is not a flux density" if written else "has no unit"
-    raise CubanzError(
-        f"Column {member.value} of {source.label} {cause}. Say what it holds with {option('unit')}: {UNIT_HELP}."
-    )
-
-
-def _band_columns(source: Source, member: Member, options: ColumnOptions) -> BandColumns:
-    unit = _unit(source, member, options.unit)
-    written = source.fields[member.error].unit if member.error and options.unit is None else ""
+def _band_columns(source: Source, member: Member, given: str | None, limits: bool) -> BandColumns:
+    """How a member is read. `given` is a unit that overrides its own, and `limits` whether to heed upper limits."""
+    unit = unit_of(source, member, given)
+    written = source.fields[member.error].unit if member.error and given is None else ""
     error_unit = parse_unit(written, member.band) if written else None
     if error_unit and bool(error_unit.njy) != bool(unit.njy):
         raise CubanzError(f"Column {member.value} holds {unit.name}, but its error {member.error} is in {written}.")
@@ -145,9 +72,13 @@ def _band_columns(source: Source, member: Member, options: ColumnOptions) -> Ban
         member.index,
         inverse_variance="ivar" in (member.error or "").lower(),
         error_njy=error_unit.njy if error_unit else 0,
+        colours=member.colours,
         ab_offset=AB_OFFSETS.get((convention.survey or "", member.band.lower()), 0.0),
         floor=convention.floor,
     )
+    if limits:
+        marks = NULL_ERROR if unit.to_ab and member.error else convention.limits
+        columns = replace(columns, limit=expand(convention.limit, member.band, source.names), **marks)
     dust = expand(convention.dust, member.band, source.names) if convention.extinction == "uncorrected" else None
     if dust is None or source.fields[dust].width != source.fields[member.value].width:
         return columns
@@ -155,6 +86,38 @@ def _band_columns(source: Source, member: Member, options: ColumnOptions) -> Ban
         0 if "transmission" in dust.lower() else convention.per_ebv[member.band.lower()] if "ebv" in dust.lower() else 1
     )
     return replace(columns, dust=dust, dust_scale=scale)
+
+
+def _read_as(
+    source: Source, family: Family, given: str | None, format_1: bool
+) -> tuple[dict[str, BandColumns], tuple[str, ...]]:
+    """How each band is read, in wavelength order; and a sentence for each unit that was assumed."""
+    if format_1:  # it took a column with no unit for a magnitude, and knew no upper limits
+        family = replace(family, members=tuple(replace(member, quantity="mag") for member in family.members))
+    elif given is None:
+        family = with_quantity(source, family)
+    columns = {}
+    doubtful: dict[str, list[str]] = {}
+    for member in family.members:
+        joined = member.quantity and family.quantity and member.quantity != family.quantity
+        unit = None if joined else given
+        if unit is None and not format_1 and (system := infrared_system(source, member, family)):
+            unit, doubt = system
+            doubtful.setdefault(unit, []).extend([member.value] if doubt else [])
+        columns[member.band] = _band_columns(source, member, unit, limits=not format_1)
+    assumed = tuple(
+        f"Nothing says whether {listed(names)} are AB or Vega magnitudes, and they are taken as "
+        f"{system.replace('vega', 'Vega')}. If not, set their unit in a file from {option('write_layout')}."
+        for system, names in doubtful.items()
+        if names
+    )
+    if family.convention.unit == "zp=25" and not (
+        family.convention.survey or given or source.fields[family.members[0].value].unit
+    ):
+        assumed += (
+            f"The fluxes have no unit, and are taken at EAZY's zero point of 25. If not, give {option('unit')}.",
+        )
+    return {band: columns[band] for band in in_wavelength_order(list(columns))}, assumed
 
 
 class _Headings(Source):
@@ -186,7 +149,8 @@ def find_layout(source: Source, options: ColumnOptions, origin: Origin | None = 
 
 
 def _layout(source: Source, options: ColumnOptions, origin: Origin | None) -> Layout:
-    family, options, last = _family(source, options, origin)
+    families = recognised(shape_of(source), *((origin.survey, origin.pattern) if origin else ()))
+    family, options, last = _family(source, families, options, origin)
     members = {member.band: member for member in family.members if member.value != options.redshift}
     if options.bands:
         chosen = match_bands(options.bands, list(members))
@@ -197,7 +161,10 @@ def _layout(source: Source, options: ColumnOptions, origin: Origin | None) -> La
         members = {band: members[name] for band, name in chosen.items()}
     if origin and (shared := match_bands(origin.bands, list(members))):
         members = {band: members[name] for band, name in shared.items()}
-    columns = {band: _band_columns(source, members[band], options) for band in in_wavelength_order(list(members))}
+    used = replace(family, members=tuple(replace(member, band=band) for band, member in members.items()))
+    format_1 = bool(origin and origin.format_1 and family.pattern.lower() == origin.pattern.lower())
+    columns, assumed = _read_as(source, used, options.unit, format_1)
+    unused = () if options.bands else left_out(source, families, used, in_model=origin is not None)
     convention = family.convention
     state: Extinction | None = convention.extinction
     own = [found for band, found in columns.items() if members[band].convention is convention]
@@ -211,7 +178,10 @@ def _layout(source: Source, options: ColumnOptions, origin: Origin | None) -> La
     else:
         columns = {band: replace(value, dust=None) for band, value in columns.items()}
         state = state if options.deredden or not (own and own[0].dust) else None
-    return Layout(columns, family.pattern, convention.survey or "", convention.family or "", state or "", options, last)
+    survey = convention.survey or ""
+    return Layout(
+        columns, family.pattern, survey, convention.family or "", state or "", options, last, unused, assumed=assumed
+    )
 
 
 def find_redshift(source: Source, layout: Layout) -> str | None:

@@ -11,7 +11,9 @@ FORMAT_1_SIMULATING = ("cubanz", "hyperz-cww", "hyperz-bc", "sdss-lrg", "bpz", "
 
 
 def _from_format_1(description: Description) -> Description:
-    """Format 1 called its single galaxies "reference", and simulated nothing."""
+    """Format 1 called its single galaxies "reference", simulated nothing, and read some columns otherwise."""
+    if isinstance(description.get("origin"), dict):
+        description = description | {"origin": description["origin"] | {"format_1": True}}
     if description["method"] in FORMAT_1_SIMULATING:
         description = description | {"settings": description["settings"] | {"simulate": False}}
     return {"saved_spectra" if name == "reference" else name: part for name, part in description.items()}

@@ -115,6 +115,11 @@ def test_one_filter_in_several_apertures_is_one_band():
     assert found["bands"] == ["f158"] and len(unused(found)) == 3
 
 
+def test_absolute_magnitudes_in_capitals_do_not_replace_the_bands():
+    found = describe_catalog(both(table("{}mag", "e_{}mag", "U B V"), table("{}MAG", "", "U V", -MAGNITUDES)))
+    assert found["values"] == ["Umag", "Bmag", "Vmag"]
+
+
 def test_values_takes_every_match_of_every_pattern():
     catalog = both(table("m_{}", "m_err_{}", "g r rest odd"), table("{}_x", "{}_x_err", "J"))
     assert layout(catalog, values="m_{band},{band}_x").columns.keys() == {"g", "r", "rest", "odd", "J"}

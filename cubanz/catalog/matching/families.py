@@ -92,9 +92,9 @@ def _general(names: list[str], errors: dict[str, str]) -> list[Family]:
         repeated = repeats[part.label_pattern.lower(), split_instrument(part.band.lower())[1]] > 1
         camera = repeated and sizes[part.pattern.lower()] < FEWEST_BANDS
         band, pattern = (part.label, part.label_pattern) if camera else (part.band, part.pattern)
-        family = groups.get(pattern.lower(), Family(pattern, (), part.method))
+        family = groups.get(pattern, Family(pattern, (), part.method))
         member = Member(band, name, errors.get(name), quantity=part.quantity)
-        groups[pattern.lower()] = replace(family, members=(*family.members, member))
+        groups[pattern] = replace(family, members=(*family.members, member))
     return [replace(family, members=usual_case(family.members)) for family in groups.values()]
 
 
@@ -105,7 +105,7 @@ def usual_case(members: tuple[Member, ...]) -> tuple[Member, ...]:
     return tuple(replace(m, band=m.band.lower()) if m.band in tuple("UGRIZ") else m for m in members)
 
 
-def _claimed(convention: Convention, shape: Shape, general: dict[str, Family]) -> list[Member]:
+def _claimed(convention: Convention, shape: Shape, general: list[Family]) -> list[Member]:
     """The columns that a convention describes."""
     widths = dict(shape)
     names = list(widths)
@@ -123,8 +123,8 @@ def _claimed(convention: Convention, shape: Shape, general: dict[str, Family]) -
         found = [(n, band) for n, band in bands.items() if written[n] == band or band not in written.values()]
     else:
         written = matches(convention.value, names)
-        family = general.get(convention.value.lower())
-        found = [(member.value, member.band) for member in family.members] if family else []
+        alike = [family for family in general if family.pattern.lower() == convention.value.lower()]
+        found = [(member.value, member.band) for family in alike for member in family.members]
     members = []
     for name, band in found:
         error = expand(convention.errors, written[name], names)
@@ -143,7 +143,7 @@ def recognised(shape: Shape, survey: str = "", pattern: str = "", alone: bool = 
     errors = errors_of(shape)
     taken = set(errors.values())
     scalars = [name for name, width in shape if not width and name not in taken]
-    general = {family.pattern.lower(): family for family in _general(scalars, errors)}
+    general = _general(scalars, errors)
     families = []
     for convention in CONVENTIONS:
         vouched = (convention.survey, convention.value.lower()) == (survey, pattern.lower())
@@ -157,7 +157,7 @@ def recognised(shape: Shape, survey: str = "", pattern: str = "", alone: bool = 
             method = part.method if (part := parsed(members[0].value)) else ""
             families.append(Family(convention.value, own, method))
             taken |= {column for member in members for column in (member.value, member.error) if column}
-    for family in general.values():
+    for family in general:
         if spare := tuple(member for member in family.members if member.value not in taken):
             families.append(replace(family, members=spare))
     return tuple(families)

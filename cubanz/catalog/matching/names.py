@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ...bands import INSTRUMENTS, wavelength
+from ...bands import INSTRUMENTS, split_instrument, wavelength
 
 _WAYS = (
     "mag(?:nitude)?s?|flux|fnu|auto|aper(?:ture)?|ap|circ|kron|petro?|pet|psf|psfcor|c?model|mod|iso|best|tot(?:al)?"
@@ -15,7 +15,8 @@ _WAYS = (
 DESCRIPTIVE = re.compile(rf"[fm]|f?(?:{_WAYS})+", re.IGNORECASE)  # a word that says how a band was measured
 # Quantities that come band by band, or with errors, and are no observed brightness.
 DERIVED = re.compile(
-    r"^[qlnow]_|^ext_|(?<![a-z])(?:s?sfr|age|a_?v|abs|rest|true|lim|snr?|s2n|mu|sb|ra|decl?|pm\w*|plx|bkg|sky|wht|ew"
+    r"^[qlnow]_|^f_.+mag$|^ext_|^log"
+    r"|(?<![a-z])(?:s?sfr|age|a_?v|abs|rest|true|lim|snr?|s2n|mu|sb|ra|decl?|pm\w*|plx|bkg|sky|wht|ew"
     r"|m\d00|h(?:a|b|alpha|beta)|[ons]i{2,3}|lya|line|cont|err|ivar|sig|sigma|unc)(?![a-z])|error|(?:mag|flux)(?:err|lim)"
     r"|(?<!2)(?<!t)mass|mstar|absmag|limit|flag|mask|rad(?:ius)?(?![a-z])|r[59]0|frac|depth|extinc|transm|weight|colou?r"
     r"|ratio|shape|parallax|redshift|spec|(?<!co)lum|chi2|detection|segmentation|zero|offset|apcorr|kcorr",
@@ -28,6 +29,7 @@ ERROR_WORD = re.compile(
 UNIT_IN_NAME = re.compile(
     r"\s*[(\[](.+)[)\]]$|(?<![a-z])(ab|vega|(?-i:[numµ]|mu|micro|nano)?jy)(?![a-z])", re.IGNORECASE
 )
+LONGEST_FILTER = 6  # letters, as in F850LP
 COLOUR = re.compile(r"(.+?) ?[-_] ?(.+)")
 
 
@@ -42,6 +44,13 @@ class Name:
     known: bool  # whether the band is a known filter
     method: str  # the descriptive words
     quantity: str  # "mag", "flux", or empty if the name does not say
+
+
+@lru_cache(maxsize=8192)
+def _is_filter(word: str) -> bool:
+    """Whether a word names a known filter. Most words of a wide table are told by their form, which is quicker."""
+    name = split_instrument(word)[1]
+    return len(name) <= LONGEST_FILTER and "_" not in name and bool(wavelength(word))
 
 
 def unit_in_name(name: str) -> str:
@@ -86,7 +95,7 @@ def colour_of(name: str) -> tuple[str, str] | None:
     """The two bands of a colour such as `g-r`, `g_r` or `mag_g-mag_r`."""
     if not (found := COLOUR.fullmatch(name.replace("_", " ") if "-" in name else name)):
         return None
-    first, second = (next(filter(wavelength, side.split()), "") for side in found.groups())
+    first, second = (next(filter(_is_filter, side.split()), "") for side in found.groups())
     lettered = "-" in name or max(len(first), len(second)) < 3  # B_F435W is one filter
     return (first, second) if first and second and lettered else None
 
@@ -96,17 +105,17 @@ def _words(name: str) -> Iterator[tuple[int, int, bool]]:
     for found in re.finditer(r"[^_. ]+", name):
         word = found[0]
         start, end = found.span()
-        if wavelength(word) or word.lower() in INSTRUMENTS:
+        if _is_filter(word) or word.lower() in INSTRUMENTS:
             yield start, end, False
             continue
         whole = DESCRIPTIVE.fullmatch(word) is not None
         cuts = range(1, len(word))
         heads = [at for at in cuts if len(word) - at > 1 and DESCRIPTIVE.fullmatch(word, at)]
-        heads = [at for at in heads if wavelength(word[:at]) and not word[at:].isdigit()] or [
+        heads = [at for at in heads if _is_filter(word[:at]) and not word[at].isdigit()] or [
             at for at in heads if re.search("(?i)mag|flux", word[at:])
         ]
         tails = [at for at in cuts if re.fullmatch("(?i)f|.*(mag|flux)", word[:at])]
-        tails = [at for at in tails if wavelength(word[at:]) or (at == 1 and word[at:].isdigit())]
+        tails = [at for at in tails if _is_filter(word[at:]) or (at == 1 and word[at:].isdigit())]
         if tails:
             yield from ((start, start + tails[0], True), (start + tails[0], end, False))
         elif heads and not whole:
@@ -136,7 +145,7 @@ def parsed(name: str) -> Name | None:
         spans = [([words[-1][:2]], *words[-1][:2])]
     if not spans:
         return None
-    known = [span for span in spans if wavelength(name[span[1] : span[2]])]
+    known = [span for span in spans if _is_filter(name[span[1] : span[2]])]
     run, start, end = max(known or spans, key=lambda span: span[2] - span[1])
     first, last = run[0][0], run[-1][1]
     if any(colour_of(name[a:b]) for other, a, b in spans if other is run):

@@ -102,8 +102,8 @@ CONVENTIONS = (
     # Euclid fits no template to VIS, whose PSF flux joins the other bands'.
     *(_euclid(name, f"flux_{{band}}_{name}") for name in ("templfit", "psf", "2fwhm_aper", "sersic")),
     *(_euclid(f"{size}fwhm_aper", f"flux_{{band}}_{size}fwhm_aper") for size in (1, 3, 4)),
+    _cosmos("APER2", "{band}_FLUX_APER2"),  # Classic, in which only IRAC and GALEX have a plain _FLUX
     _cosmos("Farmer", "{band}_FLUX"),
-    _cosmos("APER2", "{band}_FLUX_APER2"),
     Convention("CANDELS", None, "{band}_FLUX", "uJy", marker=r"(ctio|vimos|kpno|lbc)_u_flux|\w*limiting_magnitude"),
     _eazy("UltraVISTA", None, value="{band}", unit="zp=25", errors="e{band}", marker="ks_tot"),
     _eazy("UNCOVER", None, unit="zp=28.9", marker="use_aper|flag_kron|flag_nearbcg"),

@@ -34,15 +34,14 @@ def first_values(source: Source, names: list[str]) -> dict[str, np.ndarray]:
         for name, column in next(chunks).items():
             with suppress(CubanzError):
                 found = as_floats(column[:JUDGED_ROWS], name, np.float64).ravel()
-                marker = np.isin(np.abs(np.trunc(found)), (99, 999, 9999)) | (found == 0) | (found < -90)
-                values[name] = found[np.isfinite(found) & ~marker]
+                values[name] = found[(found > -90) & (found != 0) & ((found < 99) | (found > 100))]
     return values
 
 
 def are_magnitudes(*columns: np.ndarray, share: float = MAGNITUDE_SHARE) -> bool:
     """Whether these values could be magnitudes. Columns with no values could."""
     values = np.concatenate([[], *columns])
-    return not values.size or bool(np.mean((values > MAGNITUDES[0]) & (values < MAGNITUDES[1])) >= share)
+    return bool(np.count_nonzero((values > MAGNITUDES[0]) & (values < MAGNITUDES[1])) >= share * values.size)
 
 
 def with_quantity(source: Source, family: Family) -> Family:
@@ -55,7 +54,7 @@ def with_quantity(source: Source, family: Family) -> Family:
     if unsure := [member for member in members if not member.quantity]:
         values = first_values(source, [name for m in unsure for name in (m.value, m.error) if name])
         errors = np.concatenate([[], *(values.get(member.error or "", []) for member in unsure)])
-        small = not errors.size or np.median(errors) < LARGEST_MAGNITUDE_ERROR
+        small = 2 * np.count_nonzero(errors < LARGEST_MAGNITUDE_ERROR) >= errors.size
         magnitudes = small and are_magnitudes(*(values.get(member.value, np.zeros(1)) for member in unsure))
         members = [replace(member, quantity=member.quantity or ("mag" if magnitudes else "flux")) for member in members]
     return replace(family, members=tuple(members))

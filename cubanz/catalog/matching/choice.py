@@ -1,6 +1,7 @@
 """Chooses among a catalogue's families, joins those that add bands, and names what is left out."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from ...bands import match_bands, split_instrument, wavelength
 from ...errors import CubanzError, listed, option
@@ -21,6 +22,7 @@ def _is_known(member: Member) -> bool:
     return bool(wavelength(member.band) or (part and part.known))
 
 
+@lru_cache(maxsize=64)
 def candidates(families: tuple[Family, ...]) -> list[Family]:
     """The families whose names could be photometry: with a known filter, or with errors and a word such as "flux"."""
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from ..._util.names import match_name
 from ...bands import INSTRUMENTS, split_instrument
@@ -45,7 +45,7 @@ class Family:
     def bands(self) -> list[str]:
         return [member.band for member in self.members]
 
-    @property
+    @cached_property
     def filters(self) -> set[str]:
         """The bands without their instruments, in lower case."""
         return {split_instrument(band.lower())[1] for band in self.bands}

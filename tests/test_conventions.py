@@ -10,7 +10,7 @@ from cubanz import CuBANz, CubanzError
 from cubanz.bands import in_wavelength_order
 from cubanz.catalog.describe import describe_catalog
 from cubanz.catalog.options import ColumnOptions
-from cubanz.catalog.sample import read_sample
+from cubanz.catalog.samples.sample import read_sample
 from cubanz.catalog.units import MAGGY, SDSS_SOFTENING
 
 PLAIN = galaxies(60)

@@ -16,7 +16,7 @@ from cubanz.catalog.band_values import read_band
 from cubanz.catalog.opening import open_catalog
 from cubanz.catalog.options import ColumnOptions
 from cubanz.catalog.reader import PhotometryReader
-from cubanz.catalog.sample import read_sample
+from cubanz.catalog.samples.sample import read_sample
 from cubanz.catalog.units import parse_unit
 from cubanz.cli import info_commands
 from cubanz.workflows.layout_draft import write_layout

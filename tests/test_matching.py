@@ -7,7 +7,9 @@ import pytest
 from astropy.table import Table
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sky import as_fluxes, galaxies
 
+import cubanz
 from cubanz import CubanzError
 from cubanz.catalog.describe import describe_catalog
 from cubanz.catalog.layout import find_layout
@@ -147,3 +149,15 @@ def test_format_1_keeps_its_reading():
     assert uncover.columns["F444W"].unit.njy == pytest.approx(363.08, rel=1e-4)
     sdss = Origin(tuple("ugriz"), False, "SDSS", "model", "uncorrected", pattern="{band}", format_1=True)
     assert layout(table("{}", "", "u g r i z"), sdss).columns["z"].unit.softening > 0
+
+
+def test_a_release_tells_north_from_south_and_assumed_units_are_said():
+    south = as_fluxes(galaxies(60), "FLUX_{band}", "FLUX_IVAR_{band}", zero_point=22.5)
+    south.remove_columns(["FLUX_u", "FLUX_IVAR_u"])
+    south["RELEASE"], south["BRICKID"] = 9010, 1
+    model = cubanz.CuBANz(committee=1, simulate=False).fit(south)
+    south["RELEASE"] = 9011
+    with pytest.raises(cubanz.CubanzError, match=r"PHOTSYS S.*PHOTSYS N"):
+        model.predict(south)
+    with pytest.warns(cubanz.CubanzWarning, match="zero point 25"):
+        cubanz.ANNz(iterations=2).fit(as_fluxes(galaxies(300), "f_{band}", "e_{band}", zero_point=25))

@@ -8,8 +8,8 @@ from sky import assert_same, galaxies
 
 import cubanz
 from cubanz import CubanzError
-from cubanz.catalog.labelled import read_labelled
 from cubanz.catalog.options import ColumnOptions
+from cubanz.catalog.samples.labelled import read_labelled
 from cubanz.learning.calibration import ErrorShape
 from cubanz.pdfs.mixtures import Mixtures
 from cubanz.photometry import Spectra

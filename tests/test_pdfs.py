@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 from cubanz import CubanzError, Flag
-from cubanz.catalog.estimates import read_others
+from cubanz.catalog.samples.estimates import read_others
 from cubanz.kernels.loader import kernels
 from cubanz.pdfs.grids import Grids
 from cubanz.pdfs.mixtures import Mixtures

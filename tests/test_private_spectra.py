@@ -14,7 +14,7 @@ from sky import galaxies
 import cubanz
 from cubanz import CuBANz, CubanzWarning
 from cubanz.catalog.options import ColumnOptions
-from cubanz.catalog.sample import read_sample
+from cubanz.catalog.samples.sample import read_sample
 from cubanz.coverage.cells import Cells, RedshiftCounts, cell_coordinates
 from cubanz.learning.inputs import AsinhTransform
 

@@ -7,7 +7,7 @@ import pytest
 
 from cubanz.catalog.describe import describe_catalog
 from cubanz.catalog.options import ColumnOptions
-from cubanz.catalog.sample import read_sample
+from cubanz.catalog.samples.sample import read_sample
 
 FILES = [
     "sdss_skyserver.csv", "vizier_zfourge.tsv", "vizier_sdss12.vot", "ipac_wise_2mass.tbl", "sextractor_udf.cat",

@@ -10,7 +10,7 @@ from sky import galaxies
 import cubanz
 from cubanz.assess.metrics import ScoredGalaxies, resampled_scores
 from cubanz.assess.study import Study
-from cubanz.catalog.repeats import repeat_groups
+from cubanz.catalog.samples.repeats import repeat_groups
 from cubanz.learning.splitting import split
 
 ARCSEC = 1 / 3600

@@ -10,7 +10,7 @@ from sky import galaxies
 import cubanz
 from cubanz import CuBANz, CubanzError, CubanzWarning, Flag
 from cubanz.catalog.options import ColumnOptions
-from cubanz.catalog.sample import read_sample
+from cubanz.catalog.samples.sample import read_sample
 from cubanz.learning.inputs import typical_noise
 from cubanz.learning.splitting import fold_numbers
 from cubanz.photometry import Photometry

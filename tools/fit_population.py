@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import digamma, gammaln
 
 from cubanz.catalog.options import ColumnOptions
-from cubanz.catalog.sample import read_sample
+from cubanz.catalog.samples.sample import read_sample
 from cubanz.learning.inputs import typical_noise
 from cubanz.photometry import Spectra
 from cubanz.sed.anchoring import Anchors, knot_precision

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._util.columns import as_column
-from ..catalog.repeats import directions
+from ..catalog.samples.repeats import directions
 
 FALSE_ALARMS = 0.01  # of each test; a report runs several
 FEWEST_GALAXIES = 200  # for any test: some 16 in each of the fewest fields

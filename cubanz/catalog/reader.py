@@ -12,7 +12,7 @@ from ..kernels.loader import kernels
 from ..photometry import Origin, Photometry, fewest_bands
 from .band_columns import Layout
 from .band_values import read_band
-from .conventions import PHOTOMETRIC_SYSTEM
+from .conventions import PHOTOMETRIC_SYSTEM, RELEASE_SYSTEMS
 from .layout import find_layout
 from .options import ColumnOptions
 
@@ -38,6 +38,9 @@ class PhotometryReader:
         self.lacking_errors = [band for band, columns in self.layout.columns.items() if not columns.error]
         self.has_errors = origin.has_errors if origin else errors and not self.lacking_errors
         self._system = match_name(PHOTOMETRIC_SYSTEM, source.names) if self.layout.survey else None
+        self._release = None  # the Legacy Surveys' official sweeps tell north from south only by this column
+        if self._system is None and self.layout.survey == "Legacy Surveys":
+            self._system = self._release = match_name("release", source.names)
         self._shifts = self._shifts_to(origin) if origin else {}
         if origin:
             self._require_bands(origin)
@@ -99,6 +102,8 @@ class PhotometryReader:
     def systems(self, chunk: Chunk) -> set[str]:
         """The photometric systems that these rows name."""
         found = np.unique(np.ma.compressed(chunk[self._system])) if self._system else np.array([])
+        if self._release:
+            return {RELEASE_SYSTEMS[release] for release in found.tolist() if release in RELEASE_SYSTEMS}
         return {name.strip() for name in found.astype(str)} - {""}
 
     def convert(self, chunk: Chunk) -> tuple[Photometry, np.ndarray]:
@@ -154,6 +159,8 @@ class PhotometryReader:
             could_matter = len(layout.columns) < len(self.bands)
         else:
             could_matter = not (options.bands or options.values)
+        for sentence in layout.assumed:
+            warn("%s: %s", self.source.label, sentence)
         for group in layout.left_out:
             say = warn if could_matter and group.new_bands else log.info
             say("%s: left out %s. %s", self.source.label, listed(group.columns, BANDS_IN_NOTES), group.remedy)

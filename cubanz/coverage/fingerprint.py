@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from .._util.model_checks import require, require_array
-from ..catalog.repeats import SAME_OBJECT, row_hashes
+from ..catalog.samples.repeats import SAME_OBJECT, row_hashes
 from ..photometry import Photometry
 
 MAGNITUDE_STEP = 0.01  # coarse enough to survive a copy as text

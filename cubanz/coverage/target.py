@@ -15,7 +15,7 @@ from ..assess.metrics import ScoredGalaxies, effective_size, resampled_scores
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.reader import PhotometryReader
-from ..catalog.sample import Sample
+from ..catalog.samples.sample import Sample
 from ..errors import CubanzError, listed, option
 from ..io.rows import Rows, sampled
 from ..kernels.tiles import to_planes

@@ -12,7 +12,7 @@ from ..assess.metrics import Scores
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.reader import PhotometryReader
-from ..catalog.sample import read_sample
+from ..catalog.samples.sample import read_sample
 from ..coverage.target import quantity_names, read_target
 from ..coverage.zero_points import ZeroPoints
 from ..errors import CubanzError, option

@@ -7,7 +7,7 @@ import numpy as np
 from .._util.messages import log, warn
 from .._util.threads import Pool
 from ..assess.metrics import ScoredGalaxies
-from ..catalog.sample import Sample
+from ..catalog.samples.sample import Sample
 from ..coverage.region import Coverage
 from ..coverage.target import FEWEST_TARGETS, TARGET_ROWS
 from ..errors import CubanzError, listed, option

@@ -9,8 +9,8 @@ from .._util.model_checks import require, require_array
 from .._util.settings import About, Seeded, constructor
 from .._util.threads import Pool, slices
 from ..assess.metrics import Scores, class_scores
-from ..catalog.labelled import FeatureReader, read_labelled
 from ..catalog.options import ColumnOptions
+from ..catalog.samples.labelled import FeatureReader, read_labelled
 from ..errors import CubanzError, listed, option
 from ..io.source import Chunk
 from ..kernels.loader import kernels

@@ -8,7 +8,7 @@ import numpy as np
 from .._util.messages import log
 from .._util.model_checks import require
 from .._util.threads import Pool
-from ..catalog.sample import Sample
+from ..catalog.samples.sample import Sample
 from ..coverage.target import read_target
 from ..io.rows import PIECE_ROWS
 from ..kernels.tiles import BLOCK

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._util.threads import Pool
 from ..assess.metrics import ScoredGalaxies
-from ..catalog.sample import Sample, read_sample
+from ..catalog.samples.sample import Sample, read_sample
 from ..coverage.cells import Cells, RedshiftCounts
 from ..coverage.fingerprint import Fingerprint
 from ..coverage.region import Coverage

@@ -13,10 +13,10 @@ from .._util.messages import held_back, log, warn
 from .._util.names import name_list
 from .._util.threads import Pool
 from ..assess.study import Study
-from ..catalog.estimates import read_others
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.reader import PhotometryReader
+from ..catalog.samples.estimates import read_others
 from ..coverage.target import TARGET_ROWS
 from ..errors import CubanzError, listed, on_command_line, option
 from ..io.files import split_part

@@ -15,8 +15,8 @@ from ..assess.study import Study
 from ..bands import wavelength
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
-from ..catalog.repeats import SAME_OBJECT, repeat_columns
-from ..catalog.sample import read_sample
+from ..catalog.samples.repeats import SAME_OBJECT, repeat_columns
+from ..catalog.samples.sample import read_sample
 from ..errors import on_command_line, option
 from ..io.rows import ROW_NUMBER, Rows, sampled
 from ..io.source import Chunk, Source, joined

@@ -11,7 +11,7 @@ from ..._util.messages import log, warn
 from ..._util.threads import Pool
 from ...assess.binned import checked_edges
 from ...catalog.options import ColumnOptions
-from ...catalog.sample import read_sample
+from ...catalog.samples.sample import read_sample
 from ...catalog.stream import CatalogStream, Piece, Reader
 from ...coverage.target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, Reference, options_for_another
 from ...errors import CubanzError, option

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._util.identifiers import IDS, first_present
-from ..errors import CubanzError, listed
-from ..io.files import open_source
-from ..io.rows import Rows
-from ..io.source import Chunk, Source, chunk_rows, joined
-from ..io.values import as_floats, as_text
-from ..pdfs.qp_reading import read_qp
-from .conventions import ESTIMATES
+from ..._util.identifiers import IDS, first_present
+from ...errors import CubanzError, listed
+from ...io.files import open_source
+from ...io.rows import Rows
+from ...io.source import Chunk, Source, chunk_rows, joined
+from ...io.values import as_floats, as_text
+from ...pdfs.qp_reading import read_qp
+from ..conventions import ESTIMATES
 
 
 def _estimate_column(source: Source) -> list[str]:

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._util.identifiers import IDS, POSITIONS, first_present, identifiers
-from ..errors import CubanzError
-from ..io.source import Chunk, Source
-from ..io.values import as_floats
+from ..._util.identifiers import IDS, POSITIONS, first_present, identifiers
+from ...errors import CubanzError
+from ...io.source import Chunk, Source
+from ...io.values import as_floats
 
 SAME_OBJECT = np.radians(1 / 3600)  # ground-based images do not resolve two objects within an arcsecond
 # Rows under one id whose redshifts differ by more than this share of 1 + z are not one galaxy.

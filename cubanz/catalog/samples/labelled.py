@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._util.messages import log
-from .._util.names import match_name
-from ..errors import CubanzError, listed, option, setting
-from ..io.files import open_source
-from ..io.rows import Rows, WeightSource, class_names
-from ..io.source import Chunk, Source, joined
-from ..io.values import BLANKS, as_floats
-from ..photometry import SENTINELS
+from ..._util.messages import log
+from ..._util.names import match_name
+from ...errors import CubanzError, listed, option, setting
+from ...io.files import open_source
+from ...io.rows import Rows, WeightSource, class_names
+from ...io.source import Chunk, Source, joined
+from ...io.values import BLANKS, as_floats
+from ...photometry import SENTINELS
+from ..options import ColumnOptions
 from .measurements import measurement_columns
-from .options import ColumnOptions
 from .repeats import repeat_columns, repeat_groups
 
 FEATURE_LIMIT = 256  # far more than a catalogue has measurements of one image

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._util.messages import log, warn
-from .._util.names import match_name
-from ..errors import CubanzError, listed, option
-from ..io.rows import Rows, WeightSource, class_names
-from ..io.source import Chunk, joined
-from ..io.values import as_floats
-from ..photometry import Origin, Photometry, Spectra, fewest_bands
-from .conventions import REDSHIFT_WARNINGS, SPECTRAL_CLASSES, has_redshift
-from .layout import find_redshift
-from .opening import open_catalog
-from .options import ColumnOptions
-from .reader import PhotometryReader
+from ..._util.messages import log, warn
+from ..._util.names import match_name
+from ...errors import CubanzError, listed, option
+from ...io.rows import Rows, WeightSource, class_names
+from ...io.source import Chunk, joined
+from ...io.values import as_floats
+from ...photometry import Origin, Photometry, Spectra, fewest_bands
+from ..conventions import REDSHIFT_WARNINGS, SPECTRAL_CLASSES, has_redshift
+from ..layout import find_redshift
+from ..opening import open_catalog
+from ..options import ColumnOptions
+from ..reader import PhotometryReader
 from .repeats import repeat_columns, repeat_groups, sky_directions
 
 LOWEST_GALAXY = 0.002  # 600 km/s, about the escape speed of the Milky Way, so that nearly every star is below it
@@ -130,7 +130,7 @@ def _other_classes(names: np.ndarray, column: str, where: str | None) -> tuple[s
     quasars = np.isin(names, QUASARS)
     selected = False
     if where:
-        from ..io.where import column_names  # it imports pyarrow, which is slow
+        from ...io.where import column_names  # it imports pyarrow, which is slow
 
         selected = column.lower() in map(str.lower, column_names(where))
     if selected or (stars | quasars | (names == "")).all():

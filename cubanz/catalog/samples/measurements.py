@@ -8,12 +8,12 @@ from contextlib import closing
 
 import numpy as np
 
-from .._util.identifiers import IDS, POSITIONS
-from ..errors import CubanzError
-from ..io.files import reading
-from ..io.source import Source
-from ..io.values import as_floats
-from .conventions import ESTIMATES, EXTINCTIONS, REDSHIFT_WARNINGS, REDSHIFTS
+from ..._util.identifiers import IDS, POSITIONS
+from ...errors import CubanzError
+from ...io.files import reading
+from ...io.source import Source
+from ...io.values import as_floats
+from ..conventions import ESTIMATES, EXTINCTIONS, REDSHIFT_WARNINGS, REDSHIFTS
 
 # Regular expressions, each for one whole word of a name.
 SPECTRUM = r"\w*redshift\w*|spec(tro\w*|z|obj\w*)?|z?noqso|cz|rv|vel(disp\w*|ocity)?|vdisp\w*|snmedian\w*|deltachi2"

@@ -1,0 +1,1 @@
+"""Catalogues held in memory, for training and scoring."""

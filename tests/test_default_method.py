@@ -11,6 +11,7 @@ from sky import assert_same, galaxies
 
 import cubanz
 from cubanz import CuBANz, CubanzError, Flag
+from cubanz.learning.mixture_network import main_bands
 
 QUICK = {"simulate": False, "committee": 1, "layers": 2}
 
@@ -246,3 +247,23 @@ def test_quasars_are_taken_when_selected_or_alone():
     assert model.fit(table[50:]).info()["spectra"] == 30
     assert model.fit(table, where="class != 'STAR'").info()["spectra"] == 80
     assert model.fit(table, where='CLASS == "QSO"').evaluate(table, where='class == "QSO"')["rows"] == 30
+
+
+def test_main_bands_are_well_measured_and_span_the_wavelengths():
+    assert main_bands(np.array([9, 1, 1, 1, 1, 9.0])) == [0, 1, 2, 3, 4, 5]
+    assert main_bands(np.array([1, 1, 0.05, 0.01, 0.01, 0.01, 0.02, 0.2, 0.2, 0.2])) == [2, 3, 4, 5, 6]
+    assert np.diff(main_bands(np.ones(128))).min() >= 25
+
+
+def test_many_poor_bands_do_not_hurt():
+    def with_poor_bands(table):
+        rng = np.random.default_rng(len(table))
+        for band in range(20):
+            table[f"mag_F{101 + band}M"] = table["mag_z"] + rng.normal(0, 0.5, len(table))
+            table[f"mag_err_F{101 + band}M"] = 0.5 * rng.lognormal(0, 0.1, len(table))
+        return table
+
+    train, test = with_poor_bands(galaxies(2000, 1)), with_poor_bands(galaxies(1500, 2))
+    five, all_bands = (CuBANz(**QUICK).fit(train, bands=bands) for bands in ("u,g,r,i,z", None))
+    assert len(all_bands.bands) == 25
+    assert all_bands.evaluate(test)["nmad"] < 1.15 * five.evaluate(test)["nmad"]

@@ -126,6 +126,10 @@ class Inputs:
         first, second = (self.sources[:, k, None] == np.arange(bands) for k in range(2))
         return (first.astype(np.float32) - second) * self.scaling[:, 1, None]
 
+    def times(self, factor: float) -> "Inputs":
+        """The same inputs, multiplied by a factor."""
+        return Inputs(self.sources, self.scaling * np.array([1, factor, factor, 1, 1], np.float32))
+
     def waves(self, turns: float) -> "Inputs":
         """A sine and a cosine of each input."""
         scaling = np.repeat(self.scaling, 2, axis=0)

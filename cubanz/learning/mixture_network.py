@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,19 +11,23 @@ from .._util.model_checks import require, require_array
 from .._util.settings import About
 from ..io.source import Chunk
 from ..kernels.loader import kernels
+from ..kernels.tiles import to_planes
 from ..pdfs.mixtures import Mixtures
-from ..photometry import Photometry, Spectra
+from ..photometry import MAG_PER_LOG, Photometry, Spectra
 from .calibration import widening
 from .clusters import SWEEP_ROWS, Clusters
 from .committee import MixtureTrainer
 from .data import PhotometrySettings, TrainingData
-from .inputs import MAGNITUDES, MASKS, AsinhTransform, Inputs
+from .inputs import MAGNITUDES, MASKS, VARIANCES, AsinhTransform, Inputs
 
 SOFT_LIMIT = 5  # in units of an input's spread; a wild measurement then cannot rule the first layer
 WAVE_TURNS = 0.25  # for each unit of a colour's spread; the waves let a small network follow sharp turns in colour
-# Among many bands, the colours of neighbours are mostly noise, and waves of them help a network to overfit.
-FEW_BANDS = 6
-MANY_BANDS = 10
+WAVE_SPECTRA = 8000  # with fewer, waves only help a network to overfit
+# So do many noisy inputs. These were chosen on splits of training sets with 5, 6, 10, 11, 30 and 100 bands.
+MOST_MAIN_BANDS = 6  # a catalogue with more has MAIN_BANDS of them chosen
+MAIN_BANDS = 5
+NOISIEST_MAIN = 5  # times the error of a well measured band
+FULL_WEIGHT_COLOURS = 8  # more colours of the other bands share the weight of so many
 CLUSTER_COLOUR_SPAN = 2  # clusters use the colours of bands at most so far apart, which bounds the time to match them
 MOST_CLUSTERS = 128  # for the same reason
 MANY_SPECTRA = 50_000  # enough to gain from a wider network
@@ -104,14 +109,37 @@ class NetworkState:
         return Mixtures(batch), self.clusters.columns(matches, len(photometry))
 
 
-def network_inputs(bands: AsinhTransform, tiles: np.ndarray, rows: int, waves: bool = True) -> Inputs:
-    """Magnitudes, log errors, colours, any waves of them and masks, scaled to suit the galaxies in these band tiles."""
+def main_bands(errors: np.ndarray) -> list[int]:
+    """A few well measured bands that span the wavelengths, given each band's typical error in magnitudes."""
+    if len(errors) <= MOST_MAIN_BANDS:
+        return list(range(len(errors)))
+    order = np.argsort(errors, kind="stable")
+    good = max(MAIN_BANDS, np.count_nonzero(errors < NOISIEST_MAIN * errors[order[MAIN_BANDS // 2]]))
+    return [int(run[errors[run].argmin()]) for run in np.array_split(np.sort(order[:good]), MAIN_BANDS)]
+
+
+def network_inputs(bands: AsinhTransform, tiles: np.ndarray, rows: int, spectra: int) -> Inputs:
+    """The inputs for a training set of so many `spectra`, scaled to suit the galaxies in these band tiles.
+
+    The main bands give their magnitudes, log errors and colours. Each other band gives one colour, against the main
+    band that is second nearest, since a short colour is mostly noise. Every band gives its mask.
+    """
     scaled = partial(Inputs.robust, tiles=tiles, rows=rows, limit=SOFT_LIMIT)
     count = len(bands)
-    far_apart = [(band, (band + (count - 1) // 2) % count) for band in range(count)]
-    colours = scaled(bands.colours() if count < MANY_BANDS else far_apart)
-    inputs = scaled(bands.group(MAGNITUDES) + bands.error_group()) + colours
-    if waves and count <= FEW_BANDS:
+    planes = to_planes(tiles, rows)
+    errors = np.sqrt(np.median(planes[VARIANCES * count : MASKS * count], axis=1))
+    if bands.assumed_error:  # the catalogue has none, so a band that is faint for its softening counts as noisy
+        errors *= np.exp(np.median(planes[:count], axis=1) / MAG_PER_LOG)
+    main = main_bands(errors)
+    colours = scaled(list(pairwise(main)))
+    inputs = scaled([group[band] for group in (bands.group(MAGNITUDES), bands.error_group()) if group for band in main])
+    inputs += colours
+    if others := [band for band in range(count) if band not in main]:
+        partners = [sorted(main, key=lambda other: abs(other - band))[1] for band in others]
+        inputs += scaled(list(zip(others, partners, strict=True))).times(
+            min(np.sqrt(FULL_WEIGHT_COLOURS / len(others)), 1)
+        )
+    if spectra >= WAVE_SPECTRA:
         inputs += colours.waves(WAVE_TURNS)
     return inputs + Inputs.scaled(bands.group(MASKS))
 
@@ -135,7 +163,7 @@ def fit_network(data: TrainingData, settings: NetworkSettings) -> NetworkState:
     bands = data.bands
     some = data.training.take(slice(SWEEP_ROWS))
     tiles = bands.tiles(some.photometry)
-    inputs = network_inputs(bands, tiles, len(some))
+    inputs = network_inputs(bands, tiles, len(some), len(data.training.galaxy_weights))
     clusters, labels = colour_clusters(some, bands, settings)
     hidden = settings.hidden(len(data.training))
     z_scale = max(float(some.z.std()), 0.01)

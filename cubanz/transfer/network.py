@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._util.threads import Pool
-from ..learning.committee import DROP_RATE, NOISE_RATE, Teachers
+from ..learning.committee import NOISE_RATE, Teachers
 from ..learning.inputs import AsinhTransform, degraded
 from ..learning.mixture_network import NetworkSettings, NetworkState, colour_clusters, network_inputs
 from ..photometry import Photometry, Spectra
 from ..sed.simulation import Simulation
 from .blend import Blend, CrossValidation
 from .committees import Member, train_folds, train_members, tune_members
-from .teachers import TeacherTrainer, jittered
+from .teachers import DROP_RATE, TeacherTrainer, jittered
 
-WAVE_SPECTRA = 5000  # with fewer, waves of the colours only help a network to overfit
 STUDENT_ROWS = 160_000
 MOST_REPEATS = 10  # of a real row among the student's galaxies
 REAL_PART = 0.3  # the most that the catalogue's rows, and the spectra, each make up of them
@@ -48,7 +47,7 @@ class Teaching:
         """`example` is a sample of simulated galaxies, which sets the scales of the inputs and of z."""
         trainer = TeacherTrainer(
             bands=bands,
-            inputs=network_inputs(bands, bands.tiles(example.photometry), len(example), len(spectra) >= WAVE_SPECTRA),
+            inputs=network_inputs(bands, bands.tiles(example.photometry), len(example), len(spectra)),
             hidden=settings.hidden(len(spectra)),
             gaussians=settings.gaussians,
             z_scale=max(float(example.z.std()), 0.01),

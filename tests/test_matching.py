@@ -159,5 +159,5 @@ def test_a_release_tells_north_from_south_and_assumed_units_are_said():
     south["RELEASE"] = 9011
     with pytest.raises(cubanz.CubanzError, match=r"PHOTSYS S.*PHOTSYS N"):
         model.predict(south)
-    with pytest.warns(cubanz.CubanzWarning, match="zero point 25"):
+    with pytest.warns(cubanz.CubanzWarning, match="zero point of 25"):
         cubanz.ANNz(iterations=2).fit(as_fluxes(galaxies(300), "f_{band}", "e_{band}", zero_point=25))

@@ -126,9 +126,11 @@ class Inputs:
         first, second = (self.sources[:, k, None] == np.arange(bands) for k in range(2))
         return (first.astype(np.float32) - second) * self.scaling[:, 1, None]
 
-    def times(self, factor: float) -> "Inputs":
-        """The same inputs, multiplied by a factor."""
-        return Inputs(self.sources, self.scaling * np.array([1, factor, factor, 1, 1], np.float32))
+    def times(self, factors: np.ndarray) -> "Inputs":
+        """The same inputs, each multiplied by its factor."""
+        scaling = self.scaling.copy()
+        scaling[:, 1:3] *= factors[:, None]
+        return Inputs(self.sources, scaling)
 
     def waves(self, turns: float) -> "Inputs":
         """A sine and a cosine of each input."""

@@ -28,6 +28,7 @@ MOST_MAIN_BANDS = 6  # a catalogue with more has MAIN_BANDS of them chosen
 MAIN_BANDS = 5
 NOISIEST_MAIN = 5  # times the error of a well measured band
 FULL_WEIGHT_COLOURS = 8  # more colours of the other bands share the weight of so many
+LEAST_SIGNAL = 0.2  # a colour is weighted by the share of its variance that is not noise, but by at least this
 CLUSTER_COLOUR_SPAN = 2  # clusters use the colours of bands at most so far apart, which bounds the time to match them
 MOST_CLUSTERS = 128  # for the same reason
 MANY_SPECTRA = 50_000  # enough to gain from a wider network
@@ -136,9 +137,10 @@ def network_inputs(bands: AsinhTransform, tiles: np.ndarray, rows: int, spectra:
     inputs += colours
     if others := [band for band in range(count) if band not in main]:
         partners = [sorted(main, key=lambda other: abs(other - band))[1] for band in others]
-        inputs += scaled(list(zip(others, partners, strict=True))).times(
-            min(np.sqrt(FULL_WEIGHT_COLOURS / len(others)), 1)
-        )
+        further = scaled(list(zip(others, partners, strict=True)))
+        noise_share = (np.hypot(errors[others], errors[partners]) * further.scaling[:, 1]) ** 2
+        signal_share = np.clip(1 - noise_share, LEAST_SIGNAL, 1) if not bands.assumed_error else np.ones(len(others))
+        inputs += further.times(signal_share * min(np.sqrt(FULL_WEIGHT_COLOURS / len(others)), 1))
     if spectra >= WAVE_SPECTRA:
         inputs += colours.waves(WAVE_TURNS)
     return inputs + Inputs.scaled(bands.group(MASKS))

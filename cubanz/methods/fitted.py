@@ -14,12 +14,14 @@ from ..coverage.fingerprint import Fingerprint
 from ..coverage.region import Coverage
 from ..coverage.target import Reference, Target
 from ..coverage.zero_points import ZeroPoints
+from ..errors import CubanzError, option
 from ..io.source import Chunk
 from ..kernels.loader import kernels
 from ..learning.inputs import AsinhTransform
 from ..pdfs.base import Pdfs
 from ..photometry import Origin, Photometry, Spectra
 from ..results import Flag, flag_bits, result_columns
+from ..templatefit.fixed_redshift import FixedRedshiftFitter
 from ..transfer.record import SimulationRecord
 
 SCORED_ROWS = 1024  # at once: each has its p(z) on a fine grid
@@ -58,6 +60,7 @@ class RedshiftModel(Generic[StateT]):
     fingerprint: Fingerprint | None = None
     target: Target | None = None
     simulation: SimulationRecord | None = None  # only for the default method, from format 2
+    fitter: FixedRedshiftFitter | None = None  # from format 2, where the bands' filters are known
 
     def __post_init__(self) -> None:
         names = self.origin.bands
@@ -77,7 +80,23 @@ class RedshiftModel(Generic[StateT]):
             require(set(self.zero_points.bands) <= set(names), "its zero points have other bands")
         if self.target:
             require(len(self.target.edges) == 2 * count - 1, "its target has other bands")
+        if self.fitter:
+            require(len(self.fitter.scales) == count, "its filter curves have other bands")
         self.state.require_within(count)
+
+    def required_fitter(self, purpose: str) -> FixedRedshiftFitter:
+        """What fits spectra to galaxies, or an error that says why the model cannot serve `purpose`."""
+        if self.fitter:
+            return self.fitter
+        if self.origin.format_1:
+            raise CubanzError(
+                f"{purpose} needs filter curves and spectra, which a model file of format 1 does not hold. Please "
+                "train again."
+            )
+        raise CubanzError(
+            f"{purpose} needs the bands' filter curves, which this model does not know. Train the default method or "
+            f"a template method, and give {option('filters')}."
+        )
 
     def about(self) -> dict[str, Any]:
         """Its entries for `info`."""

@@ -18,6 +18,8 @@ from ..sed.curves import Curve
 from ..sed.filters import implied_filters, load_filters, survey_of, typical_filters
 from ..sed.plausibility import has_galaxy_magnitudes, why_implausible
 from ..sed.simulation import Simulation
+from ..templatefit.build import build_fitter
+from ..templatefit.settings import TemplateSettings
 from ..transfer.blend import Blend
 from ..transfer.committees import FOLDS
 from ..transfer.network import Teaching
@@ -68,6 +70,16 @@ class Simulator:
     pool: Pool
 
     def fit(self) -> Model:
+        """The model, which can also fit spectra to galaxies if the true filters are known."""
+        model = self._fit_network()
+        try:
+            _, curves = self._true_filters()
+        except CubanzError:
+            return model
+        galaxies = _some(self.sample.photometry, SAMPLE_ROWS, self.settings.seed)
+        return replace(model, fitter=build_fitter(galaxies, curves, self._ab_offsets(), TemplateSettings()))
+
+    def _fit_network(self) -> Model:
         if self.filters is not None:
             load_filters(self.filters, self.sample.photometry.bands)  # a mistake is one even if they go unused
         if self.sample.trainable() < FEWEST_SPECTRA and self.settings.simulate != "false":

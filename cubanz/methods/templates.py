@@ -89,7 +89,8 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
                 log.info("The intervals are not calibrated (simulate=false).")
                 state = with_raw_intervals(untuned.model, "simulate=false")
             model = RedshiftModel(origin=origin, state=state, spectra=0, held_out={})
-        return replace(model, state=build.with_prior_noted(model.state, galaxies))
+        fitter = build.build_fitter(galaxies, filters, offsets, settings)
+        return replace(model, state=build.with_prior_noted(model.state, galaxies), fitter=fitter)
 
 
 def _held_out_count(spectra: int) -> int:

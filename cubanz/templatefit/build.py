@@ -12,13 +12,15 @@ from ..kernels.loader import kernels
 from ..learning.inputs import ASSUMED_ERROR, typical_noise
 from ..photometry import MAG_PER_LOG, Photometry
 from ..sed import priors
-from ..sed.absorption import madau
+from ..sed.absorption import LYMAN_ALPHA, madau
 from ..sed.curves import Curve
 from ..sed.filters import mean_wavelengths
 from ..sed.libraries import load_library
 from ..sed.physics import template_error
+from ..sed.population import basis_spectra
 from ..sed.redshift_range import highest_redshift
 from ..sed.synthetic import FilterGrid, highest_covered, normalised
+from .fixed_redshift import FixedRedshiftFitter, reddest_needed
 from .model import COMMON_COLUMNS, NODE_LIMIT, Noise, TemplateModel, reference_magnitudes
 from .settings import TemplateSettings
 from .tuning import UntunedModel, consistent_prior
@@ -110,6 +112,22 @@ def build_model(
     band = _prior_band(settings.prior_band, bands, wavelengths)
     prior = _prior(model, photometry, settings, z=z, library=library, band=band)
     return UntunedModel(model=replace(model, prior=prior), grid=grid, templates=templates, prior_band=band)
+
+
+def build_fitter(
+    photometry: Photometry, filters: list[Curve], ab_offsets: Sequence[float], settings: TemplateSettings
+) -> FixedRedshiftFitter:
+    """What fits galaxies like these at given redshifts.
+
+    It has the settings' own templates if they are made to be summed as they stand, and reach from Lyman α to the
+    infrared. Otherwise it has the bundled basis.
+    """
+    library = basis_spectra("fsps")
+    if settings.combine and not (settings.interpolate or settings.max_ebv):
+        own = load_library(settings.templates)
+        if all(c.wavelength[0] < LYMAN_ALPHA and c.wavelength[-1] >= reddest_needed(filters) for c in own):
+            library = own
+    return FixedRedshiftFitter.of(filters, library, _noise(photometry, settings.error_floor), ab_offsets)
 
 
 def _redshift_grid(settings: TemplateSettings, least: float, wanted: float, possible: float) -> np.ndarray:

@@ -24,6 +24,10 @@ POGGIANTI = ("E", "Sa", "Sc", "E_young1", "E_young2", "E_young3", "E_young4", "E
 # Bins of 0.5%, a third of a narrow band's width; and of 5% beyond 5 µm, where every spectrum is a power law.
 POINT_SOURCE_EDGES = np.exp(np.r_[np.arange(np.log(460), np.log(5e4), 0.005), np.arange(np.log(5.03e4), 16, 0.05)])
 A_STARS = (7500, 8000, 8750, 9600, 11_000, 13_000)  # K
+HALO_STARS = range(4500, 7001, 250)  # K
+# How much of a solar star's departure from a blackbody is left. Lines dim a metal-poor star's ultraviolet less: these
+# span the 0.3 mag in u − g between the disc's F stars and the halo's (Ivezić et al. 2008).
+BLANKETING = (1, 0.8, 0.6)
 VEGA = 9600  # K
 BLACKBODIES = (7000, 8500, 10_000, 12_000, 15_000, 20_000, 30_000, 50_000)  # K: white dwarfs, and O and B stars
 
@@ -62,6 +66,14 @@ def bundle_point_sources(settl: Table, vega: Table, quasar: np.ndarray) -> None:
     def planck(kelvin: float) -> np.ndarray:
         return BlackBody(kelvin * units.K)(centres * units.AA).value
 
+    for kelvin in HALO_STARS:
+        nearest = min((4500, 5000, 5500, 6000, 6500, 7000), key=lambda other: abs(other - kelvin))
+        departure = stars[f"{nearest} K, log g = 4.5"] / planck(nearest)
+        for power in BLANKETING:
+            stars.setdefault(
+                f"{kelvin} K, " + ("log g = 4.5" if power == 1 else f"{power:.0%} of solar lines"),
+                planck(kelvin) * departure**power,
+            )
     a_star = binned_f_nu(np.array(vega["WAVELENGTH"]), np.array(vega["FLUX"]), slope=-4)
     stars |= {f"{kelvin} K, from Vega": a_star * planck(kelvin) / planck(VEGA) for kelvin in A_STARS}
     stars |= {f"{kelvin} K blackbody": planck(kelvin) for kelvin in BLACKBODIES}

@@ -47,7 +47,7 @@ def band_weights(filters: Sequence[Curve], ab_offsets: Sequence[float] = ()) -> 
 def star_fluxes(filters: Sequence[Curve], ab_offsets: Sequence[float] = ()) -> np.ndarray:
     """F_ν of shape (stars, bands) in float32, each star scaled so that its brightest band is 1.
 
-    The rows are those of `point_source_spectra().names`: BT-Settl from 400 to 7,000 K, A stars, then blackbodies.
+    The rows are those of `point_source_spectra().names`: BT-Settl from 400 to 7,000 K, halo stars, A stars, blackbodies.
     `ab_offsets` are the magnitudes that put each band on the AB system; the fluxes are on the catalogue's own.
     """
     return normalised((point_source_spectra().stars @ band_weights(filters, ab_offsets))[None])[0]

@@ -28,6 +28,8 @@ class Flag(IntFlag):
         The best template fit has a poor χ².
     UNKNOWN
         It is unlike any galaxy that the model knows, real or simulated. OUTSIDE_COVERAGE is then set too.
+    POINT_SOURCE
+        It is more likely a star or a quasar than a galaxy. OUTSIDE_COVERAGE is then set too.
 
     Examples
     --------
@@ -47,6 +49,7 @@ class Flag(IntFlag):
     GRID_EDGE = 16
     POOR_FIT = 32
     UNKNOWN = 64
+    POINT_SOURCE = 128
 
 
 FLAG_MEANINGS = {
@@ -57,6 +60,7 @@ FLAG_MEANINGS = {
     Flag.GRID_EDGE: "the best fit is at an end of the redshift grid",
     Flag.POOR_FIT: "a poor χ²",
     Flag.UNKNOWN: "unlike any galaxy that the model knows, real or simulated",
+    Flag.POINT_SOURCE: "more likely a star or a quasar than a galaxy",
 }
 ODDS_WINDOW = 0.12  # in units of 1 + z: about twice the scatter of broad-band redshifts
 DESCRIPTIONS = {

@@ -39,8 +39,8 @@ class Photometry:
         return replace(self, flux=flux, error=error)
 
     def take_bands(self, keep: np.ndarray) -> "Photometry":
-        """The bands that a mask selects."""
-        bands = tuple(band for band, kept in zip(self.bands, keep, strict=True) if kept)
+        """The bands that a mask or a list of indices selects."""
+        bands = tuple(self.bands[at] for at in np.arange(len(self.bands))[keep])
         return replace(self, bands=bands, flux=self.flux[keep], error=self.error[keep])
 
     def observed(self) -> np.ndarray:

@@ -314,7 +314,7 @@ def test_filters_come_from_the_columns_only_where_those_tell():
     [
         ({}, "sdds", "gri", "Did you mean sdss"),
         ({}, "hsc", "ugr", "no curve for the band u"),
-        ({}, "sdss,2mass", ["g", "r", "Ks"], "do not cover the band Ks.*z_min=0.0"),
+        ({}, "sdss,wise", ["g", "r", "W3"], "do not cover the band W3.*z_min=0."),
         ({"templates": "nothing.list"}, "sdss", "gri", "no file and no set"),
         ({"z_step": 1e-4}, "sdss", "gri", "3 to 4,000"),
         ({"z_min": 2}, "sdss", "gri", "3 to 4,000"),

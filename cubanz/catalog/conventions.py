@@ -62,6 +62,7 @@ _euclid = partial(
 )
 _cosmos = partial(Convention, "COSMOS2020", unit="uJy", extinction="uncorrected", marker=r"cfht_ustar_(flux|mag)\w*")
 _eazy = partial(Convention, value="f_{band}", errors="e_{band}", needs_errors=True, floor=-90)
+EAZY = _eazy(None, None, unit="zp=25")
 
 # Among one survey's families, the earlier is taken.
 CONVENTIONS = (
@@ -120,7 +121,7 @@ CONVENTIONS = (
         Convention("J-PLUS", name, f"mag_{name}_{{band}}", "AB", extinction="uncorrected", marker=r"\w*ujava")
         for name in ("psfcor", "auto")
     ),
-    _eazy(None, None, unit="zp=25"),
+    EAZY,
     _eazy(None, None, value="F{band}", unit="zp=25", errors="E{band}", marker=r"e\d+"),
     Convention(  # Le PHARE
         None, None, "f_{band}", None, errors="ferr_{band} f_err_{band}", needs_errors=True,

@@ -18,6 +18,7 @@ from .matching.brightness import infrared_system, unit_of, with_quantity
 from .matching.choice import choose, left_out
 from .matching.families import Family, Member, expand, recognised, shape_of
 from .matching.given import as_in_format_1, by_position, named, with_errors
+from .matching.translate import zero_point_assumed
 from .options import ColumnOptions
 from .units import parse_unit
 
@@ -114,9 +115,7 @@ def _read_as(
     if family.convention.unit == "zp=25" and not (
         family.convention.survey or given or source.fields[family.members[0].value].unit
     ):
-        assumed += (
-            f"The fluxes have no unit, and are taken at EAZY's zero point of 25. If not, give {option('unit')}.",
-        )
+        assumed += (zero_point_assumed(),)
     return {band: columns[band] for band in in_wavelength_order(list(columns))}, assumed
 
 

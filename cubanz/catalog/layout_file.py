@@ -15,6 +15,7 @@ from ..errors import CubanzError, listed, option, suggestion
 from ..io.source import Source
 from ..photometry import Origin, fewest_bands
 from .band_columns import BandColumns, Layout
+from .matching.translate import translation
 from .options import ColumnOptions, LayoutFile
 from .units import UNIT_HELP, Unit, parse_unit
 
@@ -44,6 +45,7 @@ POSITIVE: Rule = ("a positive number", lambda value: _is_number(value) and 0 < v
 FILE_KEYS: dict[str, Rule] = {
     "survey": TEXT,
     "family": TEXT,
+    "redshift": TEXT,
     "extinction": ('"corrected", "uncorrected" or ""', lambda value: value in ("corrected", "uncorrected", "")),
     "bands": ("a table for each band, such as [bands.g]", lambda value: isinstance(value, dict)),
 }
@@ -191,6 +193,10 @@ def _chosen(
 
 def layout_from_file(source: Source, options: ColumnOptions, origin: Origin | None) -> Layout | None:
     """The layout that the options name, or else the one that a model remembers if it fits. None if there is neither."""
+    if options.translate:
+        translated = translation(source, options.translate, options.unit)
+        layout = layout_from_file(source, replace(options, layout=translated.layout, translate=None, unit=None), origin)
+        return layout and replace(layout, left_out=translated.left_out, assumed=translated.assumed)
     if options.layout:
         file = options.layout
         bands = _parsed(file)[1]
@@ -214,6 +220,7 @@ def layout_from_file(source: Source, options: ColumnOptions, origin: Origin | No
         extinction = "corrected"
     elif not options.deredden and any(band.dust for band in bands.values()):
         extinction = ""
+    redshift = options.redshift or match_name(document.get("redshift", ""), source.names)
     spare = set(source.names).difference(*(band.names for band in bands.values()))
     return Layout(
         columns=columns,
@@ -221,6 +228,6 @@ def layout_from_file(source: Source, options: ColumnOptions, origin: Origin | No
         survey=document.get("survey", ""),
         family=document.get("family", ""),
         extinction=extinction,
-        options=replace(options, layout=file),
+        options=replace(options, layout=file, redshift=redshift),
         last_column=source.names[-1] if source.headerless and spare == {source.names[-1]} else None,
     )

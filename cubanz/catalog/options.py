@@ -11,24 +11,25 @@ from ..errors import CubanzError, listed, option, suggestion
 
 @dataclass(frozen=True)
 class LayoutFile:
-    """A layout file's text, so that another machine needs no copy, and a folder's records notice a change."""
+    """A layout or translate file's text: another machine needs no copy, and a folder's records notice a change."""
 
     path: str  # absolute, or empty for the layout that a model remembers
     text: str
 
     @classmethod
-    def read(cls, path: object) -> Self:
-        """The file at this path."""
+    def read(cls, path: object, keyword: str = "layout") -> Self:
+        """The file at this path, which was given as the option `keyword`."""
+        if isinstance(path, cls):
+            return path
         if not isinstance(path, str | PathLike):
-            raise CubanzError(f"{option('layout')} takes the path of a layout file, not a {type(path).__name__}.")
+            raise CubanzError(f"{option(keyword)} takes the path of a {keyword} file, not a {type(path).__name__}.")
         file = Path(path).expanduser().absolute()
         try:
             return cls(str(file), file.read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeDecodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "It is not UTF-8 text"
-            raise CubanzError(
-                f"Cannot read the layout file {path}: {cause}. `cubanz info CATALOGUE --write-layout FILE` makes one."
-            ) from None
+            remedy = "`cubanz info CATALOGUE --write-layout FILE` makes one" if keyword == "layout" else "Check it"
+            raise CubanzError(f"Cannot read the {keyword} file {path}: {cause}. {remedy}.") from None
 
     @property
     def label(self) -> str:
@@ -49,6 +50,7 @@ class ColumnOptions:
     deredden: bool = True
     allow_mismatch: bool = False
     layout: LayoutFile | None = None
+    translate: LayoutFile | None = None
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
@@ -66,6 +68,7 @@ class ColumnOptions:
         if len(set(lists["bands"])) < len(lists["bands"]):
             raise CubanzError(f"{option('bands')} names a band twice: {listed(lists['bands'])}.")
         given |= {name: str(given[name]) for name in ("unit", "redshift", "where") if name in given}
-        if "layout" in given:
-            given["layout"] = LayoutFile.read(given["layout"])
+        given |= {name: LayoutFile.read(given[name], name) for name in ("layout", "translate") if name in given}
+        if "translate" in given and (clashing := [name for name in ("layout", "values", "errors") if given.get(name)]):
+            raise CubanzError(f"{option('translate')} already names the columns. Leave out {option(clashing[0])}.")
         return cls(**given | lists)

@@ -26,6 +26,7 @@ column_options = options(
     click.option("--errors", metavar="PATTERN", help="Their errors, as 'err_{band}' or a list."),
     click.option("--unit", help="AB, vega, asinh, nanomaggy, zp=25, or a flux unit such as uJy."),
     click.option("--layout", metavar="FILE.toml", help="How each band is read; `info --write-layout` drafts the file."),
+    click.option("--translate", metavar="FILE", help="EAZY's translate file: the bands, and their filters' numbers."),
     click.option("--redshift", metavar="COLUMN", help="The spectroscopic redshift."),
     click.option("--where", metavar="EXPRESSION", help="Take only these rows, as in 'mag_r < 22 and flags == 0'."),
     click.option("--no-deredden", "deredden", flag_value=False, default=True, help="Ignore the extinction columns."),

@@ -15,7 +15,7 @@ from ..learning.inputs import SAMPLE_ROWS, AsinhTransform, typical_noise
 from ..learning.mixture_network import NetworkSettings, NetworkState, fit_network
 from ..photometry import Photometry, Spectra
 from ..sed.curves import Curve
-from ..sed.filters import implied_filters, load_filters, survey_of, typical_filters
+from ..sed.filters import catalogue_filters, survey_of, typical_filters
 from ..sed.plausibility import has_galaxy_magnitudes, why_implausible
 from ..sed.simulation import Simulation
 from ..templatefit.build import build_fitter
@@ -81,7 +81,7 @@ class Simulator:
 
     def _fit_network(self) -> Model:
         if self.filters is not None:
-            load_filters(self.filters, self.sample.photometry.bands)  # a mistake is one even if they go unused
+            self._true_filters()  # a mistake is one even if they go unused
         if self.sample.trainable() < FEWEST_SPECTRA and self.settings.simulate != "false":
             return self._fit_unchecked()
         target = unlabelled_rows(self.sample, self.settings.seed) if self.target is None else self.target
@@ -116,8 +116,7 @@ class Simulator:
         return False, f"{count:,} spectra are plenty"
 
     def _true_filters(self) -> tuple[str, list[Curve]]:
-        name = implied_filters(self.sample.origin) if self.filters is None else self.filters
-        return name, load_filters(name, self.sample.photometry.bands)
+        return catalogue_filters(self.sample.origin, self.filters)
 
     def _ab_offsets(self) -> tuple[float, ...]:
         return tuple(self.sample.reader.layout.columns[band].ab_offset for band in self.sample.photometry.bands)

@@ -19,6 +19,7 @@ from ..learning.data import TrainingData
 from ..learning.inputs import SAMPLE_ROWS, AsinhTransform
 from ..learning.splitting import held_out_count, hold_out
 from ..photometry import Origin, Photometry, Spectra
+from ..sed.filters import curve_order
 from .contract import FitArguments
 from .fitted import RedshiftModel, StateT
 
@@ -26,7 +27,7 @@ FEWEST_SPECTRA = 20  # fewer leave too few to hold out
 
 
 def training_sample(given: FitArguments, use_errors: bool) -> Sample:
-    """Every row of the catalogue that `fit` was given."""
+    """Every row of the catalogue that `fit` was given, with its bands in order of wavelength if that is known."""
     sample = read_sample(given.catalog, given.options, weights=given.weights, errors=use_errors)
     if len(sample.photometry.bands) < 3:
         source = sample.reader.source
@@ -34,6 +35,10 @@ def training_sample(given: FitArguments, use_errors: bool) -> Sample:
             f"{source.label} has only the bands {listed(sample.photometry.bands)}, and training needs 3 or more. "
             f"{source.seen()} Name yours with {option('values')}."
         )
+    if order := curve_order(sample.origin, given.filters):
+        photometry = sample.photometry.take_bands(np.array(order))
+        origin = sample.reader.origin(photometry.bands, set(sample.origin.systems))
+        return replace(sample, photometry=photometry, origin=origin)
     return sample
 
 

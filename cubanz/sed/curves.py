@@ -1,7 +1,7 @@
 """Functions of wavelength: spectra and filter responses."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +23,8 @@ class Curve:
     wavelength: np.ndarray
     value: np.ndarray
     age: float = 0  # in Gyr, for a spectrum that has one
+    # For a spectrum that changes with redshift, each redshift and its spectrum. The curve itself is the first.
+    by_redshift: tuple[tuple[float, "Curve"], ...] = ()
 
     @classmethod
     def of(cls, name: str, wavelength: np.ndarray, value: np.ndarray, age: float = 0) -> Self:
@@ -51,8 +53,16 @@ class Curve:
         )
         known = ~(np.isnan(wavelength) & np.isnan(value))
         if unit := source.fields[source.names[0]].unit:
-            to_angstrom *= _angstroms(unit, path)
-        return cls.of(path.stem, wavelength[known] * to_angstrom, value[known], age)
+            to_angstrom *= angstroms(unit, path)
+        return replace(cls.of(str(path), wavelength[known] * to_angstrom, value[known], age), name=path.stem)
+
+    def at(self, z: float) -> "Curve":
+        """The spectrum whose redshift is nearest, as in EAZY."""
+        return min(self.by_redshift, key=lambda pair: abs(pair[0] - z))[1] if self.by_redshift else self
+
+    def per_photon(self) -> Self:
+        """The response per photon of a filter whose response is per unit of energy."""
+        return replace(self, value=self.value * self.wavelength[self.value.argmax()] / self.wavelength)
 
     def binned(self, edges: np.ndarray) -> np.ndarray:
         """The integral over each bin, so that a narrow line is never missed."""
@@ -62,7 +72,8 @@ class Curve:
         return np.maximum(np.diff(np.interp(edges, points, total)), 0)
 
 
-def _angstroms(unit: str, path: Path) -> float:
+def angstroms(unit: str, path: Path) -> float:
+    """How many Å the unit of a file's wavelengths is."""
     from astropy import units
 
     try:

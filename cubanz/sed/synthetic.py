@@ -1,6 +1,6 @@
 """Synthetic photometry: spectra, shifted to each redshift and seen through each filter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +14,11 @@ from .physics import age_of_universe, calzetti
 STEP = 1e-3  # in ln(wavelength)
 UNCOVERED = 0.01  # the share of a filter that may lie outside a spectrum
 FAINTEST = 1e-8  # of a model's brightest band; any less is zero
+# Beyond the peak at 1.6 µm, stars of any age give nearly one power of wavelength: -3.5 to -3.9 in the FSPS spectra.
+TAIL_SLOPE = -3.7
+TAIL_FROM = 20_000  # Å; a spectrum that ends sooner has not reached that slope
+TAIL_TO = 100_000  # Å; the end of IRAC's bands, beyond which dust outshines the stars
+TAIL_ANCHOR = 0.75  # the tail's level is the mean from this share of the last wavelength on, as last points are poor
 
 
 @dataclass(frozen=True)
@@ -23,22 +28,39 @@ class Templates:
     names: tuple[str, ...]
     energy: np.ndarray
     ages: np.ndarray
+    # If spectra change with redshift: each index in the grid at which they do, and the energy from there on.
+    changes: tuple[tuple[int, np.ndarray], ...] = ()
+
+    def energy_at(self, node: int) -> np.ndarray:
+        """The energy at the redshift with this index in the grid."""
+        return next((energy for first, energy in reversed(self.changes) if first <= node), self.energy)
+
+    def _mapped(self, function: Callable[[np.ndarray], np.ndarray], names: Sequence[str], ages: np.ndarray) -> Self:
+        changes = tuple((first, function(energy)) for first, energy in self.changes)
+        return replace(self, names=tuple(names), energy=function(self.energy), ages=ages, changes=changes)
 
     def interpolated(self, count: int, in_log: bool) -> Self:
         """With `count` more between each pair of neighbours."""
         low, share = between(len(self.names), count)
         high = np.minimum(low + 1, len(self.names) - 1)
         share = share[:, None]
-        a, b = self.energy[low], self.energy[high]
         names = [self.names[k] + (f"+{s:.2f}" if s else "") for k, s in zip(low, share[:, 0], strict=True)]
         ages = np.where(share[:, 0] > 0, np.maximum(self.ages[low], self.ages[high]), self.ages[low])
-        return type(self)(tuple(names), a ** (1 - share) * b**share if in_log else a + share * (b - a), ages)
+
+        def mixed(energy: np.ndarray) -> np.ndarray:
+            a, b = energy[low], energy[high]
+            return a ** (1 - share) * b**share if in_log else a + share * (b - a)
+
+        return self._mapped(mixed, names, ages)
 
     def reddened(self, excesses: np.ndarray, rest: np.ndarray) -> Self:
         """Every template at each E(B-V) in turn."""
         names = tuple(name + (f" E(B-V)={excess:.3g}" if excess else "") for excess in excesses for name in self.names)
-        energy = np.vstack([self.energy * 10 ** (-0.4 * excess * calzetti(rest)) for excess in excesses])
-        return replace(self, names=names, energy=energy, ages=np.tile(self.ages, len(excesses)))
+
+        def dimmed(energy: np.ndarray) -> np.ndarray:
+            return np.vstack([energy * 10 ** (-0.4 * excess * calzetti(rest)) for excess in excesses])
+
+        return self._mapped(dimmed, names, np.tile(self.ages, len(excesses)))
 
 
 def between(templates: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +79,34 @@ def highest_covered(filters: Sequence[Curve], library: Sequence[Curve]) -> float
     """The redshift at which a spectrum's blue end enters a filter. Infinite if every spectrum reaches Lyman α."""
     start = max(curve.wavelength[0] for curve in library)
     return min(_covered_range(band)[0] for band in filters) / start - 1 if start > LYMAN_ALPHA else np.inf
+
+
+def extended(library: Sequence[Curve], filters: Sequence[Curve], z_min: float) -> tuple[list[Curve], str]:
+    """The library, with starlight added to each spectrum that ends too soon for a filter; and what was done, or ""."""
+    needed = max(_covered_range(band)[1] for band in filters) / (1 + z_min)
+    ends = {
+        at: c.wavelength[-1] for at, c in enumerate(library) if TAIL_FROM <= c.wavelength[-1] < min(needed, TAIL_TO)
+    }
+    if not ends:
+        return list(library), ""
+    note = (
+        f"{listed((library[at].name for at in ends), 6)}, from {min(ends.values()) / 1e4:.1f} to {TAIL_TO / 1e4:g} µm, "
+        f"as starlight with F_λ ∝ λ^{TAIL_SLOPE}"
+    )
+    return [_with_tail(curve) if at in ends else curve for at, curve in enumerate(library)], note
+
+
+def _with_tail(curve: Curve) -> Curve:
+    end = curve.wavelength[-1]
+    last = np.geomspace(TAIL_ANCHOR * end, end, 50)
+    level = np.mean(np.interp(last, curve.wavelength, curve.value) * (last / end) ** -TAIL_SLOPE)
+    tail = np.geomspace(end, TAIL_TO, 200)[1:]
+    return replace(
+        curve,
+        wavelength=np.r_[curve.wavelength, tail],
+        value=np.r_[curve.value, level * (tail / end) ** TAIL_SLOPE],
+        by_redshift=tuple((z, _with_tail(own)) for z, own in curve.by_redshift),
+    )
 
 
 class FilterGrid:
@@ -90,8 +140,16 @@ class FilterGrid:
 
     def binned(self, library: Sequence[Curve]) -> Templates:
         self._require_covered(library)
-        energy = np.array([curve.binned(self.edges) for curve in library])
-        return Templates(tuple(curve.name for curve in library), energy, np.array([curve.age for curve in library]))
+        changing = [curve for curve in library if curve.by_redshift]
+        changes = [
+            node
+            for node in range(1, len(self.z) if changing else 0)
+            if any(curve.at(self.z[node]) is not curve.at(self.z[node - 1]) for curve in changing)
+        ]
+        first, *later = (np.array([c.at(self.z[node]).binned(self.edges) for c in library]) for node in (0, *changes))
+        names = tuple(curve.name for curve in library)
+        ages = np.array([curve.age for curve in library])
+        return Templates(names, first, ages, tuple(zip(changes, later, strict=True)))
 
     def _require_covered(self, library: Sequence[Curve]) -> None:
         """A spectrum that reaches Lyman α is taken as dark beyond its blue end."""
@@ -117,6 +175,8 @@ class FilterGrid:
 
     def models(self, spectra: Templates, age_limit: bool) -> np.ndarray:
         fluxes = self.fluxes(spectra.energy)
+        for first, energy in spectra.changes:
+            fluxes[first:] = self.fluxes(energy)[first:]
         if age_limit and spectra.ages.any():
             fluxes[spectra.ages > age_of_universe(self.z)[:, None]] = 0
         return normalised(fluxes)

@@ -1,7 +1,7 @@
 """`compare` and `evaluate --report`, from catalogues to files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -210,7 +210,7 @@ def compare(
         )
         warn("%s", study.cautions[-1])
     trained: list[RedshiftEstimator[Any, Any]] = []
-    given: dict[str, Any] = asdict(own["train"]) | {"threads": threads, "filters": filters}
+    given: dict[str, Any] = vars(own["train"]) | {"threads": threads, "filters": filters}
     for model in models:
         log.info("Training %s.", model.method)
         try:

@@ -74,7 +74,7 @@ def _draft(source: Source, options: ColumnOptions) -> tuple[dict[str, Any], list
         if isinstance(error, AmbiguousPhotometryError) and not options.values:
             document, notes, questions = _draft(source, replace(options, values=error.choices[:1]))
             return document, notes, [f"{error} The first is written here.", *questions]
-        if options.layout or options.unit:
+        if options.layout or options.translate or options.unit:
             raise
         try:  # with any unit, to learn the columns
             document, notes, _ = _draft(source, replace(options, unit="nJy"))

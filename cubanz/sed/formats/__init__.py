@@ -1,0 +1,1 @@
+"""Readers of the filter files and spectra of other codes."""

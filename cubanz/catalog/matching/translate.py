@@ -99,7 +99,7 @@ def translation(source: Source, file: LayoutFile, unit: str | None) -> Translati
     meanings = {found: to for name, to in _meanings(file).items() if (found := match_name(name, source.names))}
     meanings |= {name: Meaning(name) for name in source.names if name not in meanings}
     errors = _numbered(meanings, "E")
-    pairs = {}
+    pairs: dict[str, tuple[str, str]] = {}
     unpaired = []
     for number, values in _numbered(meanings, "F").items():
         if len(errors.get(number, ())) == len(values):

@@ -13,10 +13,12 @@ FIT_PLANES: tuple[str, ...]
 GAUSSIAN_LIMIT: int
 LAYER_LIMIT: int
 NEAREST_CLUSTERS: int
+SPECTRA_LIMIT: int
 VALUE_KINDS: tuple[str, ...]
 WIDTH_LIMIT: int
 
 def aligned(*shape: int) -> Array: ...
+def fit_between_nodes(grid: Array, places: Array, flux: Array, weight: Array) -> tuple[Array, Array]: ...
 def settle_magnitudes(
     value: Array, stated: Array | None, to_ab: float, softening: float, flux: Array, error: Array, counts: Array
 ) -> None: ...

@@ -24,7 +24,7 @@ from .printing import show
     "--target", metavar="CATALOG", help="The survey to be measured: calibrate for it, and say what to expect."
 )
 @click.option("--target-where", metavar="EXPRESSION", help="Take only these rows of the target.")
-@click.option("--filters", metavar="SET", help="sdss, decam, hsc, lsst and so on, or a folder of curves.")
+@click.option("--filters", metavar="SET", help="sdss, hsc, lsst and so on, a folder of curves, or FILTER.RES.")
 @click.option("--label", metavar="COLUMN", help="For star-galaxy: each object's true class.")
 @click.option("--features", metavar="COLUMNS", help="For star-galaxy: its inputs. Default: every numeric column.")
 @seed_option
@@ -61,6 +61,9 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
 )
 @click.option("--pdf", metavar="FILE.hdf5", help="Also write each p(z), in the layout of qp.")
 @click.option("--keep", metavar="COLUMNS", default="", help="Columns to pass through, with commas between.")
+@click.option("--rest-frame", metavar="U,V,J", default="", help="Add absolute AB magnitudes in these bands.")
+@click.option("--model-fluxes", is_flag=True, help="Add the best-fitting spectrum's flux in each band, in nJy.")
+@click.option("--at-redshift", metavar="COLUMN", help="Fit that spectrum at these redshifts. Default: at z_phot.")
 @click.option("--format", metavar="EXTENSION", help="Of the results in a folder. Default: each input's own.")
 @click.option("--overwrite", is_flag=True, help="In a folder, also replace files that are not this input's results.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")

@@ -12,6 +12,7 @@ from ..errors import CubanzError
 from ..io.masks import MASK
 from ..io.source import MemorySource
 from ..methods.contract import Estimator
+from ..methods.extras import PredictOptions
 from ..methods.prediction import Prediction
 
 ROW = "cubanz_row"
@@ -49,12 +50,13 @@ class _PartitionTask:
     model: Estimator[Any, Any]
     keep: tuple[str, ...]
     options: ColumnOptions
+    wanted: PredictOptions
     threads: int
     widths: dict[str, int]
 
     def __call__(self, partition: Any) -> Any:
         columns = _columns(partition, self.widths) | {ROW: np.arange(len(partition))}
-        prediction = Prediction(self.model, columns, [*self.keep, ROW], self.options)
+        prediction = Prediction(self.model, columns, [*self.keep, ROW], self.options, self.wanted)
         passed = {new: name for new, name in prediction.passed.items() if name != ROW}
         prediction.passed = {ROW: ROW}  # the others are taken from the partition, with their own dtypes
         found = prediction.gather(self.threads)
@@ -62,11 +64,19 @@ class _PartitionTask:
         for new, name in passed.items():
             if name + MASK in partition and name + MASK not in prediction.source.fields:
                 result[new + MASK] = partition[name + MASK].iloc[found[ROW]].array
-        return result.assign(**{name: found[name] for name in self.model.COLUMNS})
+        return result.assign(**{name: found[name] for name in prediction.results})
 
 
 def predict_partitions(
-    model: Estimator[Any, Any], frame: Any, *, keep: str | Sequence[str] = (), threads: int = 1, **columns: Any
+    model: Estimator[Any, Any],
+    frame: Any,
+    *,
+    keep: str | Sequence[str] = (),
+    at_redshift: str | None = None,
+    rest_frame: str | Sequence[str] = (),
+    model_fluxes: bool = False,
+    threads: int = 1,
+    **columns: Any,
 ) -> Any:
     """Maps a model lazily over a Dask DataFrame or an LSDB catalogue, a partition at a time.
 
@@ -80,6 +90,12 @@ def predict_partitions(
         The objects to measure. Only the columns that are needed are read.
     keep : str or list of str, optional
         Columns to pass through, beside the ids and positions.
+    at_redshift : str, optional
+        A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
+    rest_frame : str or list of str, optional
+        Bands such as ``"U,V,J"``. Each adds a column of absolute AB magnitudes, such as `rest_U`.
+    model_fluxes : bool, default False
+        Whether to add the best fit's flux in each band, in nJy.
     threads : int, default 1
         For each partition.
     **columns
@@ -106,11 +122,12 @@ def predict_partitions(
         )
     kept = name_list(keep)
     options = ColumnOptions.of(columns)
+    wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
     if (hats := getattr(frame, "hc_structure", None)) is not None:
         kept += (hats.catalog_info.ra_column, hats.catalog_info.dec_column)
     empty = frame.meta if hats is not None else frame._meta
     widths = _vector_widths(frame, empty)
-    needed = Prediction(model, _columns(empty, widths), kept, options).stream.rows.names
+    needed = Prediction(model, _columns(empty, widths), kept, options, wanted).stream.rows.names
     needed += [name + MASK for name in needed if name + MASK in empty and name + MASK not in needed]
-    task = _PartitionTask(model=model, keep=kept, options=options, threads=threads, widths=widths)
+    task = _PartitionTask(model=model, keep=kept, options=options, wanted=wanted, threads=threads, widths=widths)
     return frame[needed].map_partitions(task, meta=task(empty[needed]))

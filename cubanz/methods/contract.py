@@ -21,9 +21,10 @@ from ..catalog.options import ColumnOptions
 from ..catalog.stream import Reader
 from ..errors import CubanzError, listed, option
 from ..io.rows import PIECE_ROWS
-from ..io.source import Chunk
+from ..io.source import Chunk, Source
 from ..pdfs.base import Pdfs
 from ..results import Flag
+from .extras import Extra, PredictOptions
 from .prediction import Prediction
 from .saving.modelfile import ModelFile, refusing_damage, to_bytes
 
@@ -126,6 +127,12 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
     def why_outside(self, inputs: Any) -> str:
         """A likely reason why most of these rows are outside the training set's coverage."""
 
+    def extras(self, source: Source, wanted: PredictOptions) -> list[Extra]:
+        """What gives the columns that these options add to COLUMNS, for this catalogue."""
+        if given := wanted.given():
+            raise CubanzError(f"{option(next(iter(given)))} does not apply to the method {self.method}. Leave it out.")
+        return []
+
     def _check(self, fitted: FittedT) -> None:
         """Raises InconsistentModelError if a saved model is not one of this method."""
 
@@ -193,7 +200,8 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         target_where : str, optional
             Selects rows of the target, as in ``"mag_i < 24"``.
         filters : str or path, optional
-            For template fits and the simulation: sets of filter curves such as ``"sdss"``, or a folder of them.
+            For template fits and the simulation: sets of filter curves such as ``"sdss"``, a folder of them, or
+            EAZY's FILTER.RES, whose numbers the column option ``translate="zphot.translate"`` gives to the bands.
         label : str, optional
             For `StarGalaxy`: the column of true classes.
         features : str or list of str, optional
@@ -242,7 +250,15 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         return self
 
     def predict(
-        self, catalog: Any, *, threads: int | None = None, keep: str | Sequence[str] = (), **columns: Any
+        self,
+        catalog: Any,
+        *,
+        threads: int | None = None,
+        keep: str | Sequence[str] = (),
+        at_redshift: str | None = None,
+        rest_frame: str | Sequence[str] = (),
+        model_fluxes: bool = False,
+        **columns: Any,
     ) -> "Table":
         """The result columns for each row of a catalogue, in order.
 
@@ -256,6 +272,12 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
             By default, one for each core. The result is the same at any count.
         keep : str or list of str, optional
             Columns to pass through, beside the ids and positions.
+        at_redshift : str, optional
+            A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
+        rest_frame : str or list of str, optional
+            Bands such as ``"U,V,J"``. Each adds a column of absolute AB magnitudes, such as `rest_U`.
+        model_fluxes : bool, default False
+            Whether to add the best fit's flux in each band, in nJy.
         **columns
             Column options, such as ``unit="uJy"`` or ``where="flags == 0"``.
 
@@ -270,7 +292,8 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         >>> result.colnames[:5]
         ['RA', 'DEC', 'Z', 'z_phot', 'z_mean']
         """
-        return Prediction(self, catalog, keep, ColumnOptions.of(columns)).table(threads)
+        wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
+        return Prediction(self, catalog, keep, ColumnOptions.of(columns), wanted).table(threads)
 
     def info(self) -> dict[str, Any]:
         """What the model holds, as `cubanz info` shows it.

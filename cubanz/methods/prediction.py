@@ -19,6 +19,7 @@ from ..io.values import as_text
 from ..io.writers import as_table
 from ..pdfs.base import Pdfs
 from ..results import FLAG_MEANINGS, Flag
+from .extras import NO_OPTIONS, Extra, PredictOptions
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -44,6 +45,8 @@ class Predictor(Protocol):
     def reader(self, catalog: Any, options: ColumnOptions) -> Reader[Any]: ...
 
     def answer(self, inputs: Any) -> tuple[Chunk, Pdfs | None]: ...
+
+    def extras(self, source: Source, wanted: PredictOptions) -> list[Extra]: ...
 
     def why_outside(self, inputs: Any) -> str: ...
 
@@ -101,25 +104,45 @@ class _AnsweredPiece:
 
 
 class Prediction:
-    """`passed` gives the catalogue's name for each column that goes through. `counts` grows during a run."""
+    """`passed` gives the catalogue's name for each column that goes through, and `results` has the others.
 
-    def __init__(self, model: Predictor, catalog: object, keep: str | Sequence[str], options: ColumnOptions) -> None:
+    `counts` grows during a run.
+    """
+
+    def __init__(
+        self,
+        model: Predictor,
+        catalog: object,
+        keep: str | Sequence[str],
+        options: ColumnOptions,
+        wanted: PredictOptions = NO_OPTIONS,
+    ) -> None:
         self.model = model
         self.reader = model.reader(catalog, options)
         self.source = source = self.reader.source
         self.meta = model.provenance() | ({"WHERE": options.where} if options.where else {})
+        self.results = {name: Field(description=text) for name, text in model.COLUMNS.items()}
+        self._extras = model.extras(source, wanted)
+        for extra in self._extras:
+            self.results |= extra.fields
+            self.meta |= extra.meta
         kept = [source.column(name, option("keep")) for name in name_list(keep)]
-        self.passed = passed_columns(source, kept, model.COLUMNS)
-        self.fields = {new: source.fields[name] for new, name in self.passed.items()}
-        self.fields |= {name: Field(description=text) for name, text in model.COLUMNS.items()}
+        self.passed = passed_columns(source, kept, self.results)
+        self.fields = {new: source.fields[name] for new, name in self.passed.items()} | self.results
         self.stream = CatalogStream(
-            self.reader, options.where, exact=list(self.passed.values()), piece_rows=model.piece_rows
+            self.reader,
+            options.where,
+            columns=[name for extra in self._extras for name in extra.needs],
+            exact=list(self.passed.values()),
+            piece_rows=model.piece_rows,
         )
         self._filtered = bool(options.where)
         self.counts = RowCounts()
 
     def _answer(self, piece: Piece[Any]) -> _AnsweredPiece:
         columns, pdfs = self.model.answer(piece.inputs)
+        for extra in self._extras:
+            columns |= extra.columns(piece.columns, piece.inputs, columns, pdfs)
         flagged = np.array([np.count_nonzero(columns["flags"] & bit) for bit in BITS])
         return _AnsweredPiece(
             columns={new: piece.columns[name] for new, name in self.passed.items()} | columns,

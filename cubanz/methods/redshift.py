@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from .._util.atomic import PathName
 from .._util.messages import warn
 from .._util.model_checks import require
 from .._util.settings import SettingsT
@@ -16,12 +17,13 @@ from ..catalog.samples.sample import read_sample
 from ..coverage.target import quantity_names, read_target
 from ..coverage.zero_points import ZeroPoints
 from ..errors import CubanzError, option
-from ..io.source import Chunk
+from ..io.source import Chunk, Source
 from ..learning.data import PhotometrySettings, TrainingData
 from ..pdfs.base import Pdfs
 from ..photometry import Photometry
 from ..results import DESCRIPTIONS, Flag
 from .contract import Estimator, FitArguments
+from .extras import Extra, PredictOptions, redshift_extras
 from .fitted import RedshiftModel, StateT
 from .prediction import Prediction
 from .training import fit_to_spectra, training_sample
@@ -57,11 +59,22 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
     def answer(self, inputs: Photometry) -> tuple[Chunk, Pdfs]:
         return self.fitted.answer(inputs)
 
+    def extras(self, source: Source, wanted: PredictOptions) -> list[Extra]:
+        return redshift_extras(self.fitted, source, wanted)
+
     def why_outside(self, inputs: Photometry) -> str:
         return self.fitted.why_outside(inputs)
 
     def predict_pdf(
-        self, catalog: Any, *, threads: int | None = None, keep: str | Sequence[str] = (), **columns: Any
+        self,
+        catalog: Any,
+        *,
+        threads: int | None = None,
+        keep: str | Sequence[str] = (),
+        at_redshift: str | None = None,
+        rest_frame: str | Sequence[str] = (),
+        model_fluxes: bool = False,
+        **columns: Any,
     ) -> Pdfs:
         """The p(z) of each row of a catalogue, in order.
 
@@ -75,6 +88,12 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
             By default, one for each core.
         keep : str or list of str, optional
             Columns to pass through to `ancillary`.
+        at_redshift : str, optional
+            A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
+        rest_frame : str or list of str, optional
+            Bands such as ``"U,V,J"``. Each adds a column of absolute AB magnitudes, such as `rest_U`.
+        model_fluxes : bool, default False
+            Whether to add the best fit's flux in each band, in nJy.
         **columns
             Column options, such as ``unit="uJy"``.
 
@@ -88,7 +107,8 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         >>> model.predict_pdf(test).quantile([0.05, 0.95]).shape
         (2000, 2)
         """
-        return Prediction(self, catalog, keep, ColumnOptions.of(columns)).pdfs(threads)
+        wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
+        return Prediction(self, catalog, keep, ColumnOptions.of(columns), wanted).pdfs(threads)
 
     def evaluate(self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any) -> Scores:
         """Scores the model on galaxies with spectra. It warns if they were in the training set.
@@ -178,6 +198,49 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
             meta=self.provenance(),
             threads=threads,
         )
+
+    def show(self, catalog: Any, ids: Any, *, output: PathName | None = None, **columns: Any) -> "list[Figure]":
+        """Draws objects' photometry, best galaxy and star, residuals and p(z). It streams the catalogue.
+
+        The galaxy's spectrum is fitted at the model's own `z_phot`. A band that is NaN is unobserved, and not drawn.
+
+        Parameters
+        ----------
+        catalog : path or table
+            Photometry, with any spectroscopic redshifts.
+        ids : int, str or list
+            Values of the id column. If there is none, row numbers from 0.
+        output : str or path, optional
+            A ``.pdf`` with a page for each id, or a ``.png``. With several ids, each PNG's name ends in its id.
+        **columns
+            Column options, such as ``unit="uJy"``.
+
+        Returns
+        -------
+        list of matplotlib.figure.Figure
+            One for each different id, in order.
+
+        Raises
+        ------
+        CubanzError
+            If an id is not in the catalogue, or the model does not know its filters.
+
+        Examples
+        --------
+        >>> fitter = cubanz.create("deep-field", learn=False, simulate=False).fit(train[:100], filters="sdss")
+        >>> len(fitter.show(test, [0, 7], output="two.pdf"))
+        2
+        """
+        from ..assess.object_figure import object_figure  # matplotlib is slow to import
+        from .showing import id_list, page_paths, save_pages, shown_objects
+
+        ids = id_list(ids)
+        paths = None if output is None else page_paths(output, ids)
+        shown = shown_objects(self.fitted, self.reader(catalog, ColumnOptions.of(columns)), ids)
+        pages = [object_figure(one) for one in shown]
+        if paths:
+            save_pages(pages, paths)
+        return pages
 
     def target_figure(self) -> "Figure":
         """Draws where the target's galaxies lie in each magnitude and colour, and which the spectra do not cover.

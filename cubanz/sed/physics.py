@@ -6,6 +6,10 @@ import numpy as np
 
 from .absorption import LYMAN_LIMIT
 
+HUBBLE = 70  # km/s/Mpc
+MATTER = 0.3
+COSMOLOGY = f"flat LambdaCDM, H0 = {HUBBLE} km/s/Mpc, Om0 = {MATTER}"
+
 
 def calzetti(rest: np.ndarray) -> np.ndarray:
     """Magnitudes of attenuation for each unit of E(B-V) (Calzetti et al. 2000)."""
@@ -17,7 +21,7 @@ def calzetti(rest: np.ndarray) -> np.ndarray:
 def _cosmology() -> Any:
     from astropy.cosmology import FlatLambdaCDM
 
-    return FlatLambdaCDM(H0=70, Om0=0.3)
+    return FlatLambdaCDM(H0=HUBBLE, Om0=MATTER)
 
 
 def age_of_universe(z: np.ndarray) -> np.ndarray:

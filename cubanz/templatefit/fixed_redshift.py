@@ -43,6 +43,11 @@ class FixedRedshiftFit:
     chi2: np.ndarray
 
 
+def inverse_errors(sigma: np.ndarray) -> np.ndarray:
+    """1/σ, with 0 where a band is unobserved."""
+    return np.divide(1, sigma, out=np.zeros(sigma.shape), where=sigma > 0)
+
+
 def _thinned(curve: Curve, edges: np.ndarray) -> np.ndarray:
     """The curve's mean in each bin."""
     return curve.binned(edges) / np.diff(edges)
@@ -80,10 +85,10 @@ class FixedRedshiftFitter:
         require_array("the filter curves", self.responses, np.float32, bands, 2, FILTER_POINTS)
         require_array("the spectra", self.spectra, np.float16, len(self.names), None)
         require_array("the bands' scales", self.scales, np.float32, bands)
-        require(0 < len(self.names) <= kernels.BASIS_LIMIT, "its spectra are out of range")
+        require(0 < len(self.names) <= kernels.SPECTRA_LIMIT, "its spectra are out of range")
         require(2 <= self.spectra.shape[1] <= 10_000, "its spectra are out of range")
         wavelengths = self.responses[:, 0]
-        require(1 < wavelengths.min() and wavelengths.max() < 1e9, "its filter curves are out of range")
+        require(wavelengths.min() > 1 and wavelengths.max() < 1e9, "its filter curves are out of range")
 
     @classmethod
     def of(cls, filters: Sequence[Curve], library: Sequence[Curve], noise: Noise, ab_offsets: Sequence[float]) -> Self:
@@ -135,23 +140,17 @@ class FixedRedshiftFitter:
 
     def fit(self, photometry: Photometry, z: np.ndarray) -> FixedRedshiftFit:
         """The best fit of each galaxy at its redshift, which must lie from 0 to HIGHEST_Z. Safe in threads."""
-        from scipy.optimize import nnls
-
         z = np.asarray(z, float)
         z = np.where((z >= 0) & (z <= HIGHEST_Z) & photometry.measurable(), z, np.nan)
         model_error = TEMPLATE_ERROR * template_error(self.wavelengths[:, None] / (1 + z))
-        sigma = np.hypot(self.noise.sigma(photometry), model_error * np.maximum(photometry.flux, 0))
-        coefficients = np.full((len(z), len(self.names)), np.nan)
-        flux = np.full(sigma.shape, np.nan)
-        for row in np.flatnonzero(np.isfinite(z)):
-            node, share = divmod(np.log1p(z[row]) / Z_STEP, 1)
-            models = (1 - share) * self._grid[int(node)] + share * self._grid[int(node) + 1]
-            seen = sigma[:, row] > 0
-            errors = sigma[seen, row]
-            coefficients[row] = nnls((models[:, seen] / errors).T, photometry.flux[seen, row] / errors, maxiter=999)[0]
-            flux[:, row] = coefficients[row] @ models
-        chi2 = np.where(sigma > 0, (photometry.flux - flux) / np.where(sigma > 0, sigma, 1), 0) ** 2
-        chi2 = np.where(np.isnan(z), np.nan, chi2.sum(axis=0))
+        sigma = np.sqrt(self.noise.sigma(photometry).astype(float) ** 2 + (model_error * photometry.flux.clip(0)) ** 2)
+        weight = inverse_errors(sigma)
+        observed = np.where(weight > 0, photometry.flux, 0)
+        coefficients, fitted = kernels.fit_between_nodes(
+            self._grid, np.log1p(z) / Z_STEP, np.ascontiguousarray(observed.T, float), np.ascontiguousarray(weight.T)
+        )
+        flux = np.ascontiguousarray(fitted.T)
+        chi2 = (((observed - flux) * weight) ** 2).sum(axis=0)
         return FixedRedshiftFit(z=z, coefficients=coefficients, flux=flux, sigma=sigma, chi2=chi2)
 
     def spectrum(self, coefficients: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:

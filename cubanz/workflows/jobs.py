@@ -15,6 +15,7 @@ from ..catalog.options import ColumnOptions
 from ..errors import CubanzError, command_line_spelling, on_command_line, option
 from ..io.writers import table_writer, writer_for
 from ..methods.contract import Estimator
+from ..methods.extras import NO_OPTIONS, PredictOptions
 from ..methods.prediction import Prediction, RowCounts
 from ..pdfs.qp import check_pdf_name, pdf_writer
 from .records import ResultRecord, record_path
@@ -69,6 +70,7 @@ class Job:
     pdf: Path | None
     keep: tuple[str, ...]
     options: ColumnOptions
+    wanted: PredictOptions = NO_OPTIONS
     overwrite: bool = False
     in_folder: bool = True  # only a folder's results have records
 
@@ -79,6 +81,7 @@ class Job:
     def record(self, model: Estimator[Any, Any]) -> ResultRecord:
         """The result's record, to be read only."""
         recipe = {"model": model.provenance(), "keep": self.keep, "options": asdict(self.options)}
+        recipe |= self.wanted.given()
         return ResultRecord(catalog=self.catalog, out=self.out, pdf=self.pdf, recipe=recipe, overwrite=self.overwrite)
 
     @contextmanager
@@ -88,7 +91,7 @@ class Job:
             yield self.record(model)
 
     def _write(self, model: Estimator[Any, Any], threads: int | None, stop: threading.Event | None) -> RowCounts:
-        prediction = Prediction(model, self.catalog, self.keep, self.options)
+        prediction = Prediction(model, self.catalog, self.keep, self.options, self.wanted)
         return write_prediction(prediction, self.out, self.pdf, threads, stop)
 
     def run(self, model: Estimator[Any, Any], threads: int | None, stop: threading.Event | None = None) -> JobResult:

@@ -17,6 +17,7 @@ from ..io.files import split_part
 from ..io.folders import find_files, is_one_file, result_names
 from ..io.writers import WRITERS
 from ..methods.contract import Estimator
+from ..methods.extras import PredictOptions
 from ..methods.prediction import Prediction, RowCounts
 from .jobs import Job, run_jobs, write_prediction
 from .records import has_record, record_path, refusal
@@ -63,6 +64,7 @@ def _folder_jobs(
     extension: str | None,
     keep: tuple[str, ...],
     options: ColumnOptions,
+    wanted: PredictOptions,
     overwrite: bool,
 ) -> list[Job]:
     """A `pdf` that ends in .hdf5 is the ending of each p(z) file's name. Any other is a folder for them."""
@@ -84,6 +86,7 @@ def _folder_jobs(
             pdf=pdf and pdf_folder / f"{name}.{ending}",
             keep=keep,
             options=options,
+            wanted=wanted,
             overwrite=overwrite,
         )
         for file, name in zip(files, result_names(list(files.values()), extension), strict=True)
@@ -120,6 +123,9 @@ def predict_files(
     *,
     pdf: PathName | None = None,
     keep: str | Sequence[str] = (),
+    at_redshift: str | None = None,
+    rest_frame: str | Sequence[str] = (),
+    model_fluxes: bool = False,
     format: str | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
@@ -144,6 +150,12 @@ def predict_files(
         An .hdf5 file for the p(z). In a folder's run, the ending of each p(z) file's name, or a folder for them.
     keep : str or list of str, optional
         Columns to pass through, beside the ids and positions.
+    at_redshift : str, optional
+        A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
+    rest_frame : str or list of str, optional
+        Bands such as ``"U,V,J"``. Each adds a column of absolute AB magnitudes, such as `rest_U`.
+    model_fluxes : bool, default False
+        Whether to add the best fit's flux in each band, in nJy.
     format : str, optional
         The extension of the results in a folder. By default, each input's own.
     threads : int, optional
@@ -178,16 +190,23 @@ def predict_files(
         raise CubanzError("The list of catalogues is empty.")
     kept = name_list(keep)
     options = ColumnOptions.of(columns)
+    wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
     target = _absolute(out)
     pdf_target = _absolute(pdf) if pdf else None
     # A shell may have made one name of a glob, so it is the output that says whether a folder is meant.
     if is_one_file(catalogs) and not (target.is_dir() or str(out).endswith("/") or format):
         check_outputs([out, pdf], [*protected, split_part(catalogs[0])[0]])
         if not scheduler:
-            prediction = Prediction(model, catalogs[0], kept, options)
+            prediction = Prediction(model, catalogs[0], kept, options, wanted)
             return RunSummary(files=1, counts=write_prediction(prediction, out, pdf, threads))
         job = Job(
-            catalog=_absolute(catalogs[0]), out=target, pdf=pdf_target, keep=kept, options=options, in_folder=False
+            catalog=_absolute(catalogs[0]),
+            out=target,
+            pdf=pdf_target,
+            keep=kept,
+            options=options,
+            wanted=wanted,
+            in_folder=False,
         )
         ((_, result),) = run_jobs(model, [job], threads, scheduler)
         if result.error:
@@ -195,7 +214,9 @@ def predict_files(
         for warning in result.warnings:
             warn("%s", warning)
         return RunSummary(files=1, counts=result.counts)
-    jobs = _folder_jobs(catalogs, target, pdf_target, extension=format, keep=kept, options=options, overwrite=overwrite)
+    jobs = _folder_jobs(
+        catalogs, target, pdf_target, extension=format, keep=kept, options=options, wanted=wanted, overwrite=overwrite
+    )
     _prepare_folders(model, jobs, protected)
     return _run_folder(model, jobs, threads, scheduler)
 

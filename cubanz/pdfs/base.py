@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from os import PathLike
 from types import MappingProxyType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,10 @@ from .._util.threads import slices
 from ..errors import CubanzError, listed
 from .qp import QpLayout, pdf_writer
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_PLOTTED = 100  # more curves than this cannot be told apart
 ROWS_AT_ONCE = 4096  # in `stacked`, so that its memory does not grow with the sample
 NO_ESTIMATE_FLAG = 1  # the bit of the `flags` column that marks a galaxy with no p(z)
 
@@ -334,6 +338,47 @@ class Pdfs(ABC):
             total += shares[rows][known] @ part.pdf(np.ravel(z))[known]
             count += shares[rows][known].sum()
         return total / (count or np.nan)
+
+    def plot(self, z_true: ArrayLike | None = None, *, axes: "Axes | None" = None) -> "Axes":
+        """Draw each p(z) as a curve, over the range that holds 99.8% of its probability and any true redshift.
+
+        Parameters
+        ----------
+        z_true : array_like, optional
+            One for each galaxy, drawn as a dashed line in its curve's colour. NaN is not drawn.
+        axes : matplotlib.axes.Axes, optional
+            Where to draw. By default, on a new figure that pyplot does not manage.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Its `figure` can be saved. A galaxy with no estimate has no curve.
+
+        Examples
+        --------
+        >>> pdfs = model.predict_pdf(test[:3])
+        >>> pdfs.plot(test["Z"][:3]).figure.savefig("pdfs.png")
+        """
+        from matplotlib.figure import Figure
+
+        if len(self) > MOST_PLOTTED:
+            raise CubanzError(
+                f"{len(self):,} p(z) are too many to draw; the limit is {MOST_PLOTTED}. Choose some, as in pdfs[:5], "
+                "or draw their mean with `stacked`."
+            )
+        truths = np.full(len(self), np.nan) if z_true is None else self._column(z_true, "redshift")
+        axes = axes or Figure(layout="constrained").add_subplot()
+        ends = self.quantile([0.001, 0.999])
+        for row in np.flatnonzero(np.isfinite(ends[:, 0])):
+            low, high = ends[row]
+            margin = 0.15 * (high - low)
+            z = np.linspace(max(low - margin, 0), high + margin, 2000)
+            (curve,) = axes.plot(z, self[row].pdf(z)[0])
+            curve.sticky_edges.y.append(0)  # type: ignore[union-attr]
+            if np.isfinite(truths[row]):
+                axes.axvline(truths[row], color=curve.get_color(), linestyle="--", linewidth=1)
+        axes.set(xlabel="redshift", ylabel="p(z)")
+        return axes
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save an HDF5 file that `qp.read` opens.

@@ -101,5 +101,6 @@ class Fitter:
         combine: bool,
         posterior: bool,
         refine: bool,
+        stride: int = 1,
     ) -> None: ...
     def fit(self, flux: Array, sigma: Array, bins: Array) -> tuple[Array, Array]: ...

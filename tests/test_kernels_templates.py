@@ -62,6 +62,52 @@ def test_fitter(rows, templates, bands, combine, fancy):
             np.testing.assert_allclose([found["z_lo_chi2"][g], found["z_hi_chi2"][g]], near[[0, -1]], atol=1e-3)
 
 
+def searched(chi2, prior, stride):
+    """Which nodes the search must fit, and χ² with the others interpolated."""
+    nodes = np.arange(len(chi2))
+    ends = np.append(nodes[:-1:stride], nodes[-1])
+    cost = (chi2 - 2 * np.log(prior))[ends]
+    near = cost <= cost.min() + 10 + 0.5 * chi2[ends[cost.argmin()]]
+    span = np.minimum(nodes // stride, len(ends) - 2)
+    fitted = (near[:-1] | near[1:])[span] | np.isin(nodes, ends)
+    return fitted, np.where(fitted, chi2, np.interp(nodes, ends, chi2[ends]))
+
+
+@pytest.mark.parametrize("stride", [2, 3, 5, 30])
+@pytest.mark.parametrize(("rows", "templates", "bands"), [(1, 1, 3), (65, 3, 7), (130, 4, 30)])
+def test_search(rows, templates, bands, stride):
+    models, flux, sigma = problem(rows, templates, bands)
+    priors = np.random.default_rng(0).uniform(0.1, 1, (3, len(Z), 1)).astype("f4")
+    fitter = kernels.Fitter(Z, models, priors, None, None, 0, combine=True, posterior=True, refine=False, stride=stride)
+    tiles, planes = fitter.fit(flux, sigma, np.int32([2, 0, 1]))
+    densities = Grids(Z, tiles, rows).densities
+    skipped = 0
+    for g in range(0, rows, 8):
+        seen = ~np.isnan(flux[:, g])
+        f, s = flux[seen, g].astype(float), sigma[seen, g].astype(float)
+        prior = priors[[2, 0, 1][g // 64], :, 0]
+        fitted, chi2 = searched(
+            np.array([nnls(m[:, seen].T / s[:, None], f / s)[1] ** 2 for m in models]), prior, stride
+        )
+        skipped += np.sum(~fitted)
+        p = prior * np.exp((chi2.min() - chi2) / 2)
+        np.testing.assert_allclose(densities[g], p / np.trapezoid(p, Z), rtol=0.03, atol=1e-4)
+        assert planes[1, g] == pytest.approx(chi2[np.searchsorted(Z, planes[0, g])], abs=0.05)
+    assert skipped or bands < 30 or stride > len(Z)
+
+
+@given(st.integers(0, 999), st.integers(1, 140))
+def test_a_search_does_not_depend_on_neighbours(seed, count):
+    models, flux, sigma = problem(140, 11, 7)
+    extra = np.full((len(Z), 7), 0.02, "f4")
+    fitter = kernels.Fitter(Z, models, None, extra, None, 0, combine=True, posterior=True, refine=True, stride=4)
+    rows = np.random.default_rng(seed).integers(140, size=count)
+    tiles, planes = fitter.fit(flux, sigma, np.zeros(3, "i4"))
+    own_tiles, own_planes = fitter.fit(flux.take(rows, 1), sigma.take(rows, 1), np.zeros(3, "i4"))
+    np.testing.assert_array_equal(own_planes, planes[:, rows])
+    np.testing.assert_array_equal(Grids(Z, own_tiles, count).densities, Grids(Z, tiles, 140).densities[rows])
+
+
 def test_the_parabola_finds_a_redshift_between_nodes():
     z = np.linspace(0, 1, 21, dtype="f4")
     models = normalised(np.stack([1 + 0 * z, 1 + 0.2 * z, 1 - 0.2 * z], axis=1)[:, None])

@@ -5,6 +5,10 @@ cdef enum:
 
 BASIS_LIMIT = MAX_BASIS
 
+# For `pivot_quickly`. With these, JWST's and SDSS's galaxies score as they do with exact sums.
+cdef Py_ssize_t ADDING_ROUNDS = 4
+cdef float LEAST_GAIN = 1e-5  # in chi^2, from a template alone, before the others adjust to it
+
 cdef struct Normal:
     # The matrices are symmetric, and only their lower triangles are kept.
     float gram[MAX_BASIS][MAX_BASIS][BLOCK]
@@ -62,10 +66,9 @@ cdef void find_pulls(Normal* n, Py_ssize_t size) noexcept nogil:
         memcpy(n.pull[i], total, sizeof(total))
 
 
-cdef void solve_non_negative(Normal* n, Py_ssize_t size, float* gain, float* leader) noexcept nogil:
-    """Gives the fall in chi^2, and the template that does most. A galaxy that has settled stays as it is."""
+cdef void pivot_exactly(Normal* n, Py_ssize_t size) noexcept nogil:
+    """Finds the best non-negative `x`, and its pulls. A galaxy that has settled stays as it is."""
     cdef int32_t changed[BLOCK]
-    cdef float most[BLOCK]
     cdef Py_ssize_t attempt, i, g
     cdef int32_t wrong, unsettled, several
     for attempt in range(8 * size + 8):
@@ -88,6 +91,48 @@ cdef void solve_non_negative(Normal* n, Py_ssize_t size, float* gain, float* lea
         for g in range(BLOCK):
             n.x[i][g] = greater(n.x[i][g], 0)
     find_pulls(n, size)
+
+
+cdef void pivot_quickly(Normal* n, Py_ssize_t size) noexcept nogil:
+    """Finds a non-negative `x` that is nearly the best, and its pulls. A galaxy that has settled stays as it is.
+
+    Each round drops every negative template, and adds only the one that would gain most. Similar templates that
+    enter together take many rounds to sort out, and a block waits for its slowest galaxy.
+    """
+    cdef float best[BLOCK]
+    cdef float gains[MAX_BASIS][BLOCK]
+    cdef Py_ssize_t attempt, i, g
+    cdef int32_t wrong, unsettled
+    cdef float least
+    for attempt in range(ADDING_ROUNDS + size + 1):
+        solve_active(n, size)
+        find_pulls(n, size)
+        least = LEAST_GAIN if attempt < ADDING_ROUNDS else 3e38
+        fill(best, BLOCK, least)
+        for i in range(size):
+            for g in range(BLOCK):
+                gains[i][g] = (
+                    (<f32>1 - n.active[i][g]) * n.pull[i][g] * fabsf(n.pull[i][g]) / (n.gram[i][i][g] + <f32>1e-25)
+                )
+                best[g] = greater(gains[i][g], best[g])
+        unsettled = 0
+        for i in range(size):
+            for g in range(BLOCK):
+                wrong = (n.x[i][g] < 0) | (gains[i][g] == best[g])
+                n.active[i][g] = fabsf(n.active[i][g] - <f32>wrong)
+                unsettled |= wrong
+        if not unsettled:
+            break
+
+
+cdef void solve_non_negative(Normal* n, Py_ssize_t size, bint exact, float* gain, float* leader) noexcept nogil:
+    """Gives the fall in chi^2, and the template that does most."""
+    cdef float most[BLOCK]
+    cdef Py_ssize_t i, g
+    if exact:
+        pivot_exactly(n, size)
+    else:
+        pivot_quickly(n, size)
     for g in range(BLOCK):
         gain[g], leader[g], most[g] = 0, 0, 0
     for i in range(size):

@@ -103,22 +103,35 @@ cdef void peak_lanes(const float* values, Py_ssize_t count, int32_t* place, floa
         place[g], height[g] = at[g], top[g]
 
 
+cdef void load_photometry(
+    const float[:, ::1] flux, const float[:, ::1] sigma, Py_ssize_t block, float* lanes,
+) noexcept nogil:
+    """A lane row for each band's flux, and then for each band's error."""
+    cdef Py_ssize_t band, bands = flux.shape[0]
+    for band in range(bands):
+        load_block(&flux[band, 0], flux.shape[1], block, lanes + band * BLOCK)
+        load_block(&sigma[band, 0], flux.shape[1], block, lanes + (bands + band) * BLOCK)
+
+
 cdef class Fitter:
     """models[z, template, band] has a largest flux of 1, or is all zero where it is not allowed.
 
     priors[bin, z, template] weights the sum over templates; if None, only the best at each redshift counts. With
     `combine`, a fit is a non-negative sum of all the templates, and the prior's last axis has length 1.
     model_error[z, band] is a share of the flux, or None. `smoothing` is a matrix for `blur_lanes`, or None.
+    With `combine` and a `stride` over 1, redshifts that fit badly are skipped, as `Search` describes, and each sum
+    is only nearly the best.
     """
 
     cdef const float[:, :, ::1] models, squares, priors
     cdef const float[:, ::1] model_error, smoothing
     cdef const float[::1] nodes
     cdef const int32_t[:, ::1] allowed
-    cdef Py_ssize_t reach
+    cdef Py_ssize_t reach, stride
     cdef bint combine, posterior, refine
 
-    def __init__(self, nodes, models, priors, model_error, smoothing, reach, *, combine, posterior, refine):
+    def __init__(self, nodes, models, priors, model_error, smoothing, reach, *, combine, posterior, refine, stride=1):
+        self.stride = stride if combine else 1
         self.nodes, self.models, self.squares, self.priors = nodes, models, models * models, priors
         self.model_error, self.smoothing, self.reach = model_error, smoothing, reach
         self.allowed = np.ascontiguousarray(models.any(axis=2), np.int32)
@@ -182,8 +195,28 @@ cdef class Fitter:
                 for band in range(bands):
                     products[j][band] = self.models[z, i, band] * self.models[z, j, band]
             multiply(w.normal.gram[i][0], matrix, w.weight, ZEROS, 0, i + 1, bands, BLOCK)
-        solve_non_negative(w.normal, size, w.fitness + z * BLOCK, w.leader + z * BLOCK)
+        solve_non_negative(w.normal, size, self.stride == 1, w.fitness + z * BLOCK, w.leader + z * BLOCK)
         fill(w.mass + z * BLOCK, BLOCK, 1 if prior == NULL else prior[0])
+
+    cdef void fit_nodes(
+        self, const float* flux, const float* sigma, Py_ssize_t first, Py_ssize_t stop, const float* priors, Work* w,
+    ) noexcept nogil:
+        """Fits a block at each node from `first` to before `stop`. `priors` is one bin's table, or NULL."""
+        cdef Py_ssize_t z, g
+        cdef const float* prior = NULL
+        cdef float* penalty = NULL
+        for z in range(first, stop):
+            if z == first or self.model_error is not None:
+                self.weigh(flux, sigma, z, w)
+                penalty = w.penalty + z * BLOCK
+            if priors != NULL:
+                prior = priors + z * self.priors.shape[2]
+            if self.combine:
+                self.fit_together(z, prior, w)
+            else:
+                self.fit_singly(z, prior, w)
+            for g in range(BLOCK):
+                w.fitness[z * BLOCK + g] -= w.power[g] + penalty[g]
 
     cdef void locate(self, const float* values, const int32_t* place, float* out) noexcept nogil:
         """The redshift of each galaxy's peak: its node, or with `refine` the top of a parabola through three."""
@@ -249,9 +282,8 @@ cdef class Fitter:
 
     def fit(self, const float[:, ::1] flux, const float[:, ::1] sigma, const int32_t[::1] bins):
         """Density tiles, and FIT_PLANES. `sigma` is NaN where a band is unobserved. `bins` is each block's prior."""
-        cdef Py_ssize_t block, z, i, g, bands = flux.shape[0], rows = flux.shape[1], count = self.nodes.shape[0]
+        cdef Py_ssize_t block, i, bands = flux.shape[0], rows = flux.shape[1], count = self.nodes.shape[0]
         cdef const float* prior = NULL
-        cdef float* penalty = NULL
         cdef Work w
         cdef float[:, ::1] lanes = aligned(4 * bands + 4 * count + self.models.shape[1] + 8, BLOCK)
         cdef float[::1] normal = aligned(sizeof(Normal) // sizeof(float) if self.combine else 1)
@@ -262,26 +294,21 @@ cdef class Fitter:
         tiles, results = aligned(blocks_for(rows), count, BLOCK), aligned(7, rows)
         cdef float[:, :, ::1] density = tiles
         cdef float[:, ::1] out = results
+        cdef Search search = Search(self, flux, sigma, bins) if self.stride > 1 else None
         with nogil:
+            if search is not None:
+                search.run(&w)
             for block in range(blocks_for(rows)):
-                for i in range(bands):
-                    load_block(&flux[i, 0], rows, block, &lanes[i, 0])
-                    load_block(&sigma[i, 0], rows, block, &lanes[bands + i, 0])
-                fill(w.record, BLOCK, 0)
-                if self.combine:
-                    fill(w.normal.active[0], MAX_BASIS * BLOCK, 0)
-                for z in range(count):
-                    if z == 0 or self.model_error is not None:
-                        self.weigh(&lanes[0, 0], &lanes[bands, 0], z, &w)
-                        penalty = w.penalty + z * BLOCK
-                    if self.priors is not None:
-                        prior = &self.priors[bins[block], z, 0]
+                if self.priors is not None:
+                    prior = &self.priors[bins[block], 0, 0]
+                if search is not None:
+                    search.recall(block, prior, &w)
+                else:
+                    load_photometry(flux, sigma, block, &lanes[0, 0])
+                    fill(w.record, BLOCK, 0)
                     if self.combine:
-                        self.fit_together(z, prior, &w)
-                    else:
-                        self.fit_singly(z, prior, &w)
-                    for g in range(BLOCK):
-                        w.fitness[z * BLOCK + g] -= w.power[g] + penalty[g]
+                        fill(w.normal.active[0], MAX_BASIS * BLOCK, 0)
+                    self.fit_nodes(&lanes[0, 0], &lanes[bands, 0], 0, count, prior, &w)
                 self.conclude(&w, &density[block, 0, 0], planes)
                 for i in range(7):
                     store_block(planes + i * BLOCK, rows, block, &out[i, 0])

@@ -53,7 +53,8 @@ class Prior:
         return np.clip(np.rint((magnitudes - self.brightest) / self.step), 0, len(self.table) - 1).astype(np.int16)
 
 
-def _require_size(*shape: int) -> None:
+def require_size(*shape: int) -> None:
+    """Refuses a prior whose table would have this shape, if that is too large."""
     if np.prod(shape) > TABLE_LIMIT:
         raise CubanzError(
             f"A prior of {' × '.join(map(str, shape))} values is over the limit of {TABLE_LIMIT:,}. Use "
@@ -70,7 +71,7 @@ def galaxy_kinds(library: Sequence[Curve]) -> np.ndarray:
 def benitez(z: np.ndarray, kinds: np.ndarray, interpolation: int, allowed: np.ndarray, band: int) -> Prior:
     """Templates of one kind share its fraction, and an interpolated template gets the interpolated prior."""
     excess = np.linspace(0, 12, MAGNITUDE_BINS)[:, None, None]
-    _require_size(len(excess), *allowed.shape)
+    require_size(len(excess), *allowed.shape)
     shapes = z[:, None] ** ALPHA * np.exp(-((z[:, None] / (Z_0 + K_M * excess)) ** ALPHA))
     fractions = FRACTIONS * np.exp(-K_T * excess)
     fractions = np.concatenate([fractions, 1 - fractions.sum(axis=2, keepdims=True)], axis=2)
@@ -85,7 +86,7 @@ def benitez(z: np.ndarray, kinds: np.ndarray, interpolation: int, allowed: np.nd
 def luminosity(z: np.ndarray, allowed: np.ndarray, band: int) -> Prior:
     """Flat, but for an exponential fall where a galaxy would be brighter than any known."""
     magnitudes = np.arange(12, 28.1, 0.25)
-    _require_size(len(magnitudes), *allowed.shape)
+    require_size(len(magnitudes), *allowed.shape)
     excess = 10 ** (-0.4 * (magnitudes[:, None] - dimming(z) - BRIGHTEST_GALAXIES))
     table = np.exp(excess.min(axis=1, keepdims=True) - excess)
     return Prior.of("luminosity", table[:, :, None] * np.ones(allowed.shape), allowed, band, 12.0, 0.25)
@@ -120,7 +121,7 @@ def learnt(
 
     step = 0.25  # in magnitude
     brightest, faintest = np.percentile(magnitudes, [0.2, 99.8])
-    _require_size(count := int((faintest - brightest) / step) + 2, *allowed.shape)
+    require_size(count := int((faintest - brightest) / step) + 2, *allowed.shape)
     counts = np.zeros((count, *allowed.shape))
     np.add.at(counts, (np.clip(np.rint((magnitudes - brightest) / step), 0, count - 1).astype(int), nodes), shares)
     width = 0.025 * max((len(nodes) / 5000) ** -0.2, 1)

@@ -25,7 +25,11 @@ class TemplateSettings(PhotometrySettings):
     z_max: Annotated[float, About("The highest redshift of the grid; 0 chooses it from the catalogue", 0, 20)] = 0.0
     z_step: Annotated[float, About("The grid's step", 1e-4, 1)] = 0.01
     log_grid: Annotated[bool, About("Space the grid evenly in ln(1+z), not in z")] = False
-    madau: Annotated[bool, About("Apply the intergalactic absorption of Madau (1995)")] = True
+    stride: Annotated[
+        int, About("With `combine`, first fit every so many redshifts, and the rest only near good fits", 1, 20)
+    ] = 1
+    madau: Annotated[bool, About("Apply intergalactic absorption: that of Madau (1995), unless `inoue` is set")] = True
+    inoue: Annotated[bool, About("Take the absorption from Inoue et al. (2014)")] = False
     max_ebv: Annotated[float, About("The highest E(B−V) of Calzetti dust; 0 adds no dust", 0, 5)] = 0.0
     ebv_step: Annotated[float, About("The step in E(B−V)", 1e-3, 5)] = 0.1
     age_limit: Annotated[bool, About("Leave out templates older than the universe (flat, H0 = 70, Ωm = 0.3)")] = True
@@ -40,16 +44,21 @@ class TemplateSettings(PhotometrySettings):
         str,
         About(
             "The prior on redshift and template, unless a learnt one replaces it",
-            choices=("flat", "benitez", "luminosity", "self-consistent"),
+            choices=("flat", "benitez", "luminosity", "population", "self-consistent"),
         ),
     ] = "flat"
     prior_band: Annotated[
-        str, About("The band whose magnitude the prior depends on; by default the one nearest 8000 Å")
+        str,
+        About(
+            "The band whose magnitude the prior depends on; by default the one nearest 8000 Å, "
+            "or for `population` the best measured"
+        ),
     ] = ""
     marginalise: Annotated[
         bool, About("With a flat prior, sum p(z) over the templates; otherwise take the best at each redshift")
     ] = True
     smoothing: Annotated[float, About("Smooth p(z) by exp(−(Δz/smoothing)²); 0 does not smooth", 0, 1)] = 0.0
+    tails: Annotated[float, About("The share of p(z) that allows for errors twice as large as stated", 0, 1)] = 0.0
     best: Annotated[str, About("Whether `z_phot` is at the least χ² or the peak of p(z)", choices=("chi2", "peak"))] = (
         "chi2"
     )

@@ -16,6 +16,8 @@ def _from_format_1(description: Description) -> Description:
         description = description | {"origin": description["origin"] | {"format_1": True}}
     if description["method"] in FORMAT_1_SIMULATING:
         description = description | {"settings": description["settings"] | {"simulate": False}}
+    if description["method"] == "deep-field":
+        description = description | {"settings": description["settings"] | {"stride": 1, "inoue": False, "tails": 0.0}}
     return {"saved_spectra" if name == "reference" else name: part for name, part in description.items()}
 
 

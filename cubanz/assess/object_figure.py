@@ -96,7 +96,7 @@ def _draw_fluxes(axes: Axes, shown: ShownObject) -> None:
         axes.plot(microns[faint], limit[faint], "v", color="0.35", label=f"under {LIMIT_SIGMAS}σ, drawn at that limit")
     if axes.get_legend_handles_labels()[0]:
         axes.legend(fontsize=8, loc="best")
-    magnitudes = axes.secondary_yaxis("right", functions=(_magnitude, lambda m: 10 ** (0.4 * (AB_ZERO_POINT - m))))
+    magnitudes = axes.secondary_yaxis("right", functions=(_magnitude, _flux))
     magnitudes.set_ylabel("AB magnitude")
     magnitudes.yaxis.set(
         major_locator=MaxNLocator(7, steps=[1, 2, 5]), major_formatter="{x:g}", minor_locator=NullLocator()
@@ -111,6 +111,10 @@ def _draw_fluxes(axes: Axes, shown: ShownObject) -> None:
 
 def _magnitude(flux: ArrayLike) -> np.ndarray:
     return AB_ZERO_POINT - 2.5 * np.log10(np.maximum(flux, 1e-30))
+
+
+def _flux(magnitude: ArrayLike) -> np.ndarray:
+    return 10 ** (0.4 * (AB_ZERO_POINT - np.asarray(magnitude, float)))
 
 
 def _draw_residuals(axes: Axes, shown: ShownObject) -> None:
@@ -140,4 +144,4 @@ def _draw_pdf(axes: Axes, shown: ShownObject) -> None:
     if np.isfinite(shown.z_spec):
         axes.axvline(shown.z_spec, color="crimson", linestyle="--", label=f"{Z_SPEC} = {shown.z_spec:z.3f}")
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(fontsize=8, loc="best")
+        axes.legend(fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)

@@ -374,7 +374,7 @@ class Pdfs(ABC):
             margin = 0.15 * (high - low)
             z = np.linspace(max(low - margin, 0), high + margin, 2000)
             (curve,) = axes.plot(z, self[row].pdf(z)[0])
-            curve.sticky_edges.y.append(0)  # type: ignore[union-attr]
+            curve.sticky_edges.y.append(0)
             if np.isfinite(truths[row]):
                 axes.axvline(truths[row], color=curve.get_color(), linestyle="--", linewidth=1)
         axes.set(xlabel="redshift", ylabel="p(z)")

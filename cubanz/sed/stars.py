@@ -47,7 +47,7 @@ def band_weights(filters: Sequence[Curve], ab_offsets: Sequence[float] = ()) -> 
 def star_fluxes(filters: Sequence[Curve], ab_offsets: Sequence[float] = ()) -> np.ndarray:
     """F_ν of shape (stars, bands) in float32, each star scaled so that its brightest band is 1.
 
-    The rows are those of `point_source_spectra().names`: BT-Settl from 400 to 7,000 K, halo stars, A stars, blackbodies.
+    The rows are those of `point_source_spectra().names`: BT-Settl, halo stars, A stars, then blackbodies.
     `ab_offsets` are the magnitudes that put each band on the AB system; the fluxes are on the catalogue's own.
     """
     return normalised((point_source_spectra().stars @ band_weights(filters, ab_offsets))[None])[0]
@@ -64,4 +64,5 @@ def quasar_fluxes(filters: Sequence[Curve], ab_offsets: Sequence[float] = ()) ->
         [np.interp(wavelength / (1 + z), wavelength, f, left=0) for z, f in zip(QUASAR_REDSHIFTS, emitted, strict=True)]
     )
     weights = band_weights(filters, ab_offsets)
-    return np.vstack(normalised(np.array([(observed * wavelength**tilt) @ weights for tilt in QUASAR_TILTS])))
+    fluxes = np.array([(observed * wavelength**tilt) @ weights for tilt in QUASAR_TILTS])
+    return normalised(fluxes).reshape(-1, len(filters))

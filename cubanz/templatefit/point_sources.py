@@ -24,7 +24,7 @@ SPECTRUM_ERROR = 0.03  # of the flux: a real star lies between the bundled ones,
 NODES = 3  # the fewest that the compiled fitter's grid can have; the spectra are dealt out among them
 # The flag's rule, chosen on the training sets of SDSS's classes, DC2 and JWST.
 GALAXY_SHARE = 0.5  # where nothing fits, as in a blend, a point source must halve the galaxy's χ²
-FURTHER_PARAMETERS = 3  # that a galaxy's fit uses beyond a star's two, if there are bands enough
+FURTHER_PARAMETERS = (0, 0, 0, 0, 1.5, 3)  # that count against a galaxy's fit, for 0 to 5 or more observed bands
 COLOUR_RANGE = 0.1  # of the flux: about how far each of a galaxy's further parameters can move a band
 EQUAL_COUNTS = 19.0  # the magnitude at which stars are as common as galaxies, away from the Galactic plane
 RARITY_PER_MAG = 0.8  # in χ², which is twice the log of the odds
@@ -37,16 +37,17 @@ def point_source_sigma(flux: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     return np.sqrt(sigma**2 + (np.float32(SPECTRUM_ERROR) * np.maximum(flux, 0)) ** 2)
 
 
-def allowance(flux: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+def allowance(flux: np.ndarray, sigma: np.ndarray, observed: np.ndarray) -> np.ndarray:
     """How much higher each object's χ² may be as a star than as a galaxy, for the two to be equally likely.
 
     A sum of galaxy spectra at a free redshift fits almost anything, which counts against it as far as the photometry
     is precise. Stars grow rarer than galaxies at faint magnitudes, where the allowance is therefore negative.
+    `observed` is each object's count of bands.
     """
     signal = np.nansum((flux / sigma) ** 2, axis=0)
     brightest = AB_ZERO_POINT - 2.5 * np.log10(np.fmax.reduce(flux, axis=0, initial=1e-9))
     rarity = np.clip(RARITY_PER_MAG * (brightest - EQUAL_COUNTS), 0, MOST_RARITY)
-    further = np.clip((flux == flux).sum(axis=0, dtype=np.float32) - 2, 0, FURTHER_PARAMETERS)
+    further = np.take(FURTHER_PARAMETERS, observed, mode="clip")
     return further / 2 * np.log1p(COLOUR_RANGE**2 * signal) - rarity
 
 
@@ -82,7 +83,11 @@ class PointSources:
         no_priors = np.zeros(-(-flux.shape[1] // BLOCK), np.int32)
         chi2 = kernels.FIT_PLANES.index("chi2")
         star, quasar = (fitter.fit(flux, sigma, no_priors)[1][chi2] for fitter in self._fitters)
+        observed = (flux == flux).sum(axis=0)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            limit = GALAXY_SHARE * galaxy_chi2 + allowance(flux, sigma)
-        likelier = np.minimum(star, quasar + QUASAR_RARITY) < limit
+            allowed = allowance(flux, sigma, observed)
+        to_beat = GALAXY_SHARE * galaxy_chi2
+        likelier = star < to_beat + allowed
+        # A quasar at a free redshift mimics any break, so it must also fit well: within its degrees of freedom.
+        likelier |= quasar + QUASAR_RARITY < np.minimum(to_beat, observed - 2) + allowed
         return {"chi2_star": star, "chi2_qso": quasar}, flag_bits(likelier, Flag.POINT_SOURCE | Flag.OUTSIDE_COVERAGE)

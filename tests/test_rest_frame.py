@@ -14,7 +14,7 @@ from speclite.filters import load_filters
 
 import cubanz
 from cubanz.kernels.loader import kernels
-from cubanz.sed.population import basis_spectra
+from cubanz.sed.population_templates import population_library
 
 BANDS = {band: f"sdss2010-{band}" for band in "ugriz"} | {band: f"twomass-{band}" for band in ("J", "H", "Ks")}
 REST = {"U": "bessell-U", "V": "bessell-V", "J": "twomass-J"}
@@ -37,7 +37,7 @@ def truth():
     """Noiseless mixtures of two spectra, with their absolute magnitudes."""
     rng = np.random.default_rng(0)
     rest = np.geomspace(1500, 30_000, 6000)
-    young, old = (np.interp(rest, c.wavelength, c.value) for c in basis_spectra("fsps")[2:8:5])
+    young, old = (np.interp(rest, c.wavelength, c.value) for c in population_library()[1:6:4])
     z = rng.uniform(0.05, 0.7, 24)
     rows = []
     for redshift, modulus in zip(z, FlatLambdaCDM(70, 0.3).distmod(z).value, strict=True):
@@ -73,12 +73,11 @@ def test_the_kernel_finds_the_least_chi2(seed, spectra, bands):
 def test_known_spectra_give_their_absolute_magnitudes_and_fluxes(truth, method, settings):
     model = cubanz.create(method, simulate=False, **settings).fit(truth, filters="sdss,2mass")
     result = model.predict(truth, at_redshift="redshift", rest_frame=list(REST), model_fluxes=True)
-    tolerance = 0.06 if method == "deep-field" else 0.03  # its own spectra are not quite the ones mixed here
     for band in REST:
-        np.testing.assert_allclose(result[f"rest_{band}"], truth[f"true{band}"], atol=tolerance)
+        np.testing.assert_allclose(result[f"rest_{band}"], truth[f"true{band}"], atol=0.03)
     for band in BANDS:
         fitted = 31.4 - 2.5 * np.log10(result[f"model_flux_{band}"])
-        np.testing.assert_allclose(fitted, truth[f"mag_{band}"], atol=tolerance)
+        np.testing.assert_allclose(fitted, truth[f"mag_{band}"], atol=0.03)
     assert "H0 = 70" in result.meta["COSMO"]
 
 

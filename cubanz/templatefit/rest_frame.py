@@ -28,7 +28,7 @@ STANDARD_BANDS = {
     }.items()
     for band in bands
 } | {"K": "2mass.Ks", "FUV": "galex.fuv", "NUV": "galex.nuv"}
-ANCHOR_WIDTH = 0.15  # in ln(wavelength): about a broad band's distance from the next
+ANCHOR_WIDTH = 0.1  # in ln(wavelength): half the distance between broad bands, so the nearest two count
 ANCHOR_ERROR = 0.1  # how far the fit may be off near a band; measurements count once they are better than this
 NEAREST_Z = 1e-4  # 0.4 Mpc; a lower redshift tells no distance
 DISTANCE_NODES = 2000  # interpolation between so many is good to 1e-5 mag

@@ -119,9 +119,10 @@ def test_format_1_keeps_its_columns_and_flags(deep):
     assert "chi2_star" not in old.predict(MODELS / "galaxies.ecsv").colnames
 
 
-def test_sdss_stars_are_flagged_and_few_galaxies(data):
+@pytest.mark.parametrize("learn", [False, True])
+def test_sdss_stars_are_flagged_and_few_galaxies(data, learn):
     table = Table.read(data / "catalogues" / "sdss_classes_test.csv")
-    model = cubanz.create("deep-field", learn=False, simulate=False).fit(table, filters="sdss")
+    model = cubanz.create("deep-field", learn=learn, simulate=False).fit(table, filters="sdss")
     flagged = model.predict(table)["flags"] & 128 > 0
-    assert flagged[table["class"] == "STAR"].mean() >= 0.7
+    assert flagged[table["class"] == "STAR"].mean() >= 0.78
     assert flagged[table["class"] == "GALAXY"].mean() <= 0.04

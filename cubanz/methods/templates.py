@@ -1,7 +1,7 @@
 """What the template presets share: they read a catalogue, and build and tune a model with cubanz.templatefit."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from ..learning.inputs import SAMPLE_ROWS
 from ..learning.splitting import held_out_count
 from ..photometry import Photometry
 from ..results import DESCRIPTIONS, Flag
-from ..sed.filters import implied_filters, load_filters, mean_wavelengths, survey_of
+from ..sed.filters import catalogue_filters, mean_wavelengths, survey_of
 from ..sed.redshift_range import highest_redshift
 from ..templatefit import build
 from ..templatefit.intervals import with_raw_intervals, with_simulated_intervals
 from ..templatefit.model import COMMON_COLUMNS, EXTRA_COLUMNS, TemplateModel
+from ..templatefit.point_sources import POINT_SOURCE_COLUMNS, PointSources
 from ..templatefit.settings import TemplateSettings
 from ..templatefit.tuning import tune_model
 from .contract import FitArguments
@@ -31,6 +32,18 @@ from .training import FEWEST_SPECTRA, fit_to_spectra, training_sample
 PIECE_VALUES = 1_300_000  # of p(z), held at once: 5 MB for each thread
 
 
+class _WithPointSources:
+    """A class attribute that is `without` for a trained model that holds no stars, and `usual` otherwise."""
+
+    def __init__(self, usual: object, without: object) -> None:
+        self._usual = usual
+        self._without = without
+
+    def __get__(self, model: "TemplateFitter | None", owner: type) -> Any:
+        lacks = model is not None and model._saved is not None and model.fitted.state.point_sources is None
+        return self._without if lacks else self._usual
+
+
 class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
     """A subclass is a preset: its `method`, its PRESET settings, and the EXTRAS among its columns."""
 
@@ -39,11 +52,17 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
     TAKES = ("target", "filters")
     FLAGS = RedshiftEstimator.FLAGS | Flag.GRID_EDGE | Flag.POOR_FIT
     EXTRAS: ClassVar[tuple[str, ...]] = ()
+    FITS_POINT_SOURCES: ClassVar[bool] = False
     LEAST_Z_MAX: ClassVar[float] = build.LEAST_Z_MAX
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.COLUMNS = DESCRIPTIONS | {name: EXTRA_COLUMNS[name] for name in COMMON_COLUMNS + cls.EXTRAS}
+        if cls.FITS_POINT_SOURCES:
+            columns: Any = _WithPointSources(cls.COLUMNS | POINT_SOURCE_COLUMNS, without=cls.COLUMNS)
+            flags: Any = _WithPointSources(cls.FLAGS | Flag.POINT_SOURCE, without=TemplateFitter.FLAGS)
+            cls.COLUMNS = columns
+            cls.FLAGS = flags
 
     @property
     def piece_rows(self) -> int:
@@ -51,12 +70,13 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
 
     def _check(self, fitted: RedshiftModel[TemplateModel]) -> None:
         require(fitted.state.columns == COMMON_COLUMNS + self.EXTRAS, "its columns are not its method's")
+        require(self.FITS_POINT_SOURCES or not fitted.state.point_sources, "its columns are not its method's")
 
     def _fit(self, given: FitArguments, pool: Pool) -> RedshiftModel[TemplateModel]:
         settings = self.settings
         sample = training_sample(given, settings.use_errors)
         bands = sample.photometry.bands
-        filters_name = implied_filters(sample.origin) if given.filters is None else given.filters
+        filters_name, filters = catalogue_filters(sample.origin, given.filters, settings.filter_cut)
         offsets = tuple(sample.reader.layout.columns[band].ab_offset for band in bands)
         origin = replace(sample.origin, survey=sample.origin.survey or survey_of(filters_name), ab_offsets=offsets)
         sample = replace(sample, origin=origin)
@@ -64,7 +84,6 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
         target = read_target(given.target, given.target_where, sample)
         population = target if target is not None and spectra < FEWEST_SPECTRA else sample.photometry
         galaxies = _random_galaxies(population, self.seed)
-        filters = load_filters(filters_name, bands, settings.filter_cut)
         untuned = build.build_model(
             galaxies,
             filters,
@@ -89,6 +108,10 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
                 log.info("The intervals are not calibrated (simulate=false).")
                 state = with_raw_intervals(untuned.model, "simulate=false")
             model = RedshiftModel(origin=origin, state=state, spectra=0, held_out={})
+        if self.FITS_POINT_SOURCES:
+            stars = PointSources.of(filters, offsets)
+            state = replace(model.state, point_sources=stars, point_source_noise=untuned.model.noise)
+            model = replace(model, state=state)
         fitter = build.build_fitter(galaxies, filters, offsets, settings)
         return replace(model, state=build.with_prior_noted(model.state, galaxies), fitter=fitter)
 

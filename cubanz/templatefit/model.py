@@ -14,6 +14,7 @@ from ..pdfs.grids import Grids, band_matrix
 from ..photometry import AB_ZERO_POINT, Photometry
 from ..results import Flag, flag_bits, probability_near
 from ..sed.priors import Prior
+from .point_sources import PointSources
 
 NODE_LIMIT = 4000  # redshifts in a grid; smoothing p(z) takes memory as their square
 LEAST_ERROR = 0.005  # of the flux: float32 cannot resolve a χ² with less
@@ -68,7 +69,7 @@ class TemplateModel:
 
     `models` has shape (redshifts, templates, bands), and `model_error`, a share of the flux, (redshifts, bands).
     `posterior` puts z_phot at the peak of p(z), not the least χ². `widening` calibrates the width of p(z).
-    `smoothing`, `combine` and `refine` are the settings of those names.
+    `smoothing`, `combine`, `refine`, `stride` and `tails` are the settings of those names.
     """
 
     z: np.ndarray
@@ -84,6 +85,10 @@ class TemplateModel:
     widening: float
     columns: tuple[str, ...]
     facts: dict[str, str]  # for `info`
+    point_sources: PointSources | None = None  # only for deep-field, from format 2
+    point_source_noise: Noise | None = None  # as before tuning, which learns how far galaxies miss their templates
+    stride: int = 1
+    tails: float = 0.0
 
     def __post_init__(self) -> None:
         require_array("the redshift grid", self.z, np.float32, None)
@@ -104,6 +109,7 @@ class TemplateModel:
                 "its prior is out of range",
             )
         require(0 <= self.smoothing <= 1 and 0.01 < self.widening < 100, "a width is out of range")
+        require(1 <= self.stride <= NODE_LIMIT and 0 <= self.tails <= 1, "its stride or tails are out of range")
 
     @property
     def allowed(self) -> np.ndarray:
@@ -113,6 +119,8 @@ class TemplateModel:
 
     def require_within(self, bands: int) -> None:
         require(self.models.shape[2] == bands, "its models have other bands")
+        require(not self.point_sources or self.point_sources.stars.shape[1] == bands, "its stars have other bands")
+        require(len((self.point_source_noise or self.noise).share) == bands, "its stars have other bands")
 
     def about(self) -> dict[str, Any]:
         return {"templates": len(self.names), "prior": self.prior.kind if self.prior else "flat"} | self.facts
@@ -133,6 +141,7 @@ class TemplateModel:
             combine=self.combine,
             posterior=self.posterior,
             refine=self.refine,
+            stride=self.stride,
         )
 
     def run(self, photometry: Photometry) -> tuple[Grids, Chunk]:
@@ -158,7 +167,19 @@ class TemplateModel:
             tiles, planes = self._fitter.fit(flux.take(sources, 1), sigma.take(sources, 1), block_bins)
             tiles = kernels.take_lanes(tiles, places)
             planes = planes.take(places, 1)
+        if self.tails:
+            self._add_tails(tiles)
         return Grids(self.z, tiles, rows), dict(zip(kernels.FIT_PLANES, planes, strict=True))
+
+    def _add_tails(self, tiles: np.ndarray) -> None:
+        """Mixes each p(z), in place, with its fourth root, which is what errors twice as large would give."""
+        widths = np.gradient(self.z)
+        widths[[0, -1]] /= 2
+        for tile in tiles:
+            broad = np.sqrt(np.sqrt(tile))
+            broad *= self.tails / np.einsum("z,zg->g", widths, broad)
+            tile *= 1 - self.tails
+            tile += broad
 
     @cached_property
     def _names(self) -> np.ndarray:
@@ -184,4 +205,10 @@ class TemplateModel:
             found["prob"] = probability_near(pdfs, found["z_phot"], 0.1)
         poor = found["chi2"] > self._worst_chi2.take(photometry.observed())
         flags = flag_bits(found["edge"] > 0, Flag.GRID_EDGE) | flag_bits(poor, Flag.POOR_FIT)
-        return pdfs, {name: found[name] for name in ("z_phot", *self.columns)} | {"flags": flags}
+        columns = {name: found[name] for name in ("z_phot", *self.columns)}
+        if self.point_sources:
+            sigma = (self.point_source_noise or self.noise).sigma(photometry)
+            chi2s, likelier = self.point_sources.estimate(photometry.flux, sigma, found["chi2"])
+            columns |= chi2s
+            flags |= likelier
+        return pdfs, columns | {"flags": flags}

@@ -32,7 +32,7 @@ CASES = [
     Case("hyperz-cww", rms=0.0672, nmad=0.0317, cde_loss=-6.22, options=SDSS),  # χ² alone
     Case("bpz", rms=0.0509, nmad=0.0275, cde_loss=-7.58, options=SDSS),  # priors and zero points
     Case("zebra", rms=0.0351, nmad=0.0232, cde_loss=-11.34, options=SDSS),  # repaired templates
-    Case("deep-field", rms=0.0344, nmad=0.0209, cde_loss=-11.86, settings={"z_max": 1}, options=SDSS),  # combinations
+    Case("deep-field", rms=0.0331, nmad=0.0229, cde_loss=-9.85, settings={"z_max": 1}, options=SDSS),  # combinations
 ]
 
 

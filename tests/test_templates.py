@@ -76,6 +76,7 @@ PRESETS = {
     "deep-field": "lrg",
 }
 EXTRAS = {"hyperz-cww": ["z_lo_chi2", "z_hi_chi2"], "bpz": ["z_ml", "z_lo90", "z_hi90"], "lephare": ["prob"]}
+EXTRAS["deep-field"] = ["chi2_star", "chi2_qso"]
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -275,6 +276,44 @@ def test_a_grid_that_cannot_reach_the_galaxies_goes_as_far_as_it_can(tmp_path):
     (tmp_path / "a.list").write_text("flat.sed")
     with pytest.warns(cubanz.CubanzWarning, match="grid must end"):
         assert 1.5 < grid_end(deep["mag_g", "mag_r", "mag_i"], templates=tmp_path / "a.list") < 1.7
+
+
+def test_deep_fields_search_agrees_with_fitting_every_redshift():
+    table = synthetic("lrg", 200)
+    quick, exact = (
+        cubanz.create("deep-field", stride=stride, **RAW).fit(table, filters="sdss").predict(table) for stride in (5, 1)
+    )
+    assert np.percentile(np.abs(quick["z_phot"] - exact["z_phot"]), 90) < 0.01
+    assert np.percentile(np.abs(quick["chi2"] - exact["chi2"]), 90) < 0.2
+
+
+def test_tails_are_what_doubled_errors_would_give():
+    table = synthetic("cww", 20)
+    narrow, mixed = (
+        cubanz.create("hyperz-cww", tails=tails, **RAW).fit(table, filters="sdss").predict_pdf(table)
+        for tails in (0.0, 0.25)
+    )
+    z = np.linspace(0, 1.5, 151)
+    broad = narrow.densities**0.25
+    expected = 0.75 * narrow.densities + 0.25 * broad / np.trapezoid(broad, z)[:, None]
+    np.testing.assert_allclose(mixed.densities, expected, rtol=1e-3)
+
+
+def test_the_populations_prior_puts_fainter_galaxies_further():
+    model = cubanz.create("deep-field", z_max=7, **RAW).fit(synthetic("lrg", 50), filters="sdss").fitted.state
+    rows = model.prior.table[model.prior.bins(np.array([16, 20, 24, 28])), :, 0]
+    means = np.trapezoid(rows * model.z, model.z) / np.trapezoid(rows, model.z)
+    assert (np.diff(means) > 0).all() and means[0] < 0.2 and 1 < means[-1] < 3.5
+
+
+def test_deep_field_fits_a_dropout_that_has_no_lines():
+    """At z = 6, Hβ, [O III] and Hα would lie in the two reddest bands."""
+    fluxes = {"f606w": 0, "f115w": 160, "f150w": 160, "f200w": 160, "f277w": 160, "f356w": 160, "f444w": 160}
+    table = Table({f"flux_{band}": [float(flux)] for band, flux in fluxes.items()})
+    for band in fluxes:
+        table[f"flux_err_{band}"] = [3.0]
+    result = cubanz.create("deep-field", z_min=5.9, z_max=6.1, **RAW).fit(table, unit="nJy").predict(table)
+    assert result["chi2"][0] < 3
 
 
 def test_deep_field_finds_dropouts(tmp_path):

@@ -131,7 +131,8 @@ class Zebra(TemplateFitter):
 class DeepField(TemplateFitter):
     """Fits of non-negative sums of templates, for many bands and high redshifts.
 
-    It follows the recipe of EAZY (Brammer et al. 2008), and is not the original program.
+    It follows the recipe of EAZY (Brammer et al. 2008), and is not the original program. Its spectra and its prior
+    are those of the simulated population.
     A band that is NaN is unobserved, and is left out of the fit.
 
     Examples
@@ -141,10 +142,11 @@ class DeepField(TemplateFitter):
     """
 
     method = "deep-field"
-    LEAST_Z_MAX = 7.0
+    FITS_POINT_SOURCES = True
     PRESET: ClassVar = {
-        "templates": "kcorrect", "combine": True, "log_grid": True, "template_error": 0.0075,
-        "prior": "luminosity", "best": "peak", "refine": True, "zero_points": True, "learn_prior": True,
+        "templates": "population", "combine": True, "log_grid": True, "stride": 5, "inoue": True,
+        "template_error": 0.0075, "prior": "population", "tails": 0.2,
+        "best": "peak", "refine": True, "zero_points": True, "learn_prior": True,
     }  # fmt: skip
 
     __init__ = constructor(TemplateSettings, PRESET)

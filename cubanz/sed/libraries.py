@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import CubanzError, listed
 from ..io.files import reading
 from .curves import Curve, read_text
+from .formats.fits_spectra import read_fits_spectrum
 
 BUNDLED = ("cww", "cwwsb4", "poggianti", "lrg", "kcorrect", "fsps")
 
@@ -20,6 +21,10 @@ def load_library(templates: str) -> list[Curve]:
         with (files("cubanz") / "data" / "templates.npz").open("rb") as file, np.load(file) as bundle:
             keys = [key for key in bundle if key.startswith(name + "/")][: int(count) if count else None]
             return [Curve.of(key.partition("/")[2], *bundle[key]) for key in keys]
+    if templates.lower() == "population":
+        from .population_templates import population_library
+
+        return population_library()
     if templates.lower() == "bc03":
         from .bc03 import star_formation_histories
 
@@ -28,9 +33,13 @@ def load_library(templates: str) -> list[Curve]:
     if not path.is_file():
         raise CubanzError(
             f"The templates {templates} are no file and no set. Give a list of spectra, a FITS grid, or one "
-            f"of {listed([*BUNDLED, 'bc03'])}."
+            f"of {listed([*BUNDLED, 'population', 'bc03'])}."
         )
-    return _fits_grid(path) if re.search(r"\.fits?(\.gz)?$", path.name.lower()) else _listed_spectra(path)
+    return _fits_grid(path) if _is_fits(path) else _listed_spectra(path)
+
+
+def _is_fits(path: Path) -> bool:
+    return bool(re.search(r"\.fits?(\.gz)?$", path.name.lower()))
 
 
 def _fits_grid(path: Path) -> list[Curve]:
@@ -57,15 +66,17 @@ def _listed_spectra(path: Path) -> list[Curve]:
         if not (words := line.partition("#")[0].split()):
             continue
         eazy = len(words) > 1 and words[0].isdigit()
-        places = [folder / words[eazy] for folder in path.absolute().parents[:2]]
+        # EAZY's paths start above its folder templates/, and its lists lie in that folder or one below.
+        places = [folder / words[eazy] for folder in path.absolute().parents[:3]]
         found = next((place for place in places if "\0" not in words[eazy] and place.is_file()), None)
         if found is None:
             raise CubanzError(
                 f"{path}, line {number}: there is no spectrum {words[eazy][:80]!r} in "
                 f"{listed(p.parent for p in places)}."
             )
+        read = read_fits_spectrum if _is_fits(found) else Curve.read
         try:
-            spectra.append(Curve.read(found, *[float(word) for word in words[2:4] if eazy]))
+            spectra.append(read(found, *[float(word) for word in words[2:4] if eazy]))
         except ValueError as error:
             raise CubanzError(f"{path}, line {number}: {error}") from error
     if not spectra:

@@ -12,14 +12,15 @@ from ..kernels.loader import kernels
 from ..learning.inputs import ASSUMED_ERROR, typical_noise
 from ..photometry import MAG_PER_LOG, Photometry
 from ..sed import priors
-from ..sed.absorption import LYMAN_ALPHA, madau
+from ..sed.absorption import LYMAN_ALPHA, inoue, madau
 from ..sed.curves import Curve
 from ..sed.filters import mean_wavelengths
 from ..sed.libraries import load_library
 from ..sed.physics import template_error
-from ..sed.population import basis_spectra
+from ..sed.population_templates import population_library, population_prior
 from ..sed.redshift_range import highest_redshift
-from ..sed.synthetic import FilterGrid, highest_covered, normalised
+from ..sed.survey import reference_band
+from ..sed.synthetic import FilterGrid, extended, highest_covered, normalised
 from .fixed_redshift import FixedRedshiftFitter, reddest_needed
 from .model import COMMON_COLUMNS, NODE_LIMIT, Noise, TemplateModel, reference_magnitudes
 from .settings import TemplateSettings
@@ -74,7 +75,9 @@ def build_model(
     possible = _possible_z_max(settings, filters, library, count)
     z = _redshift_grid(settings, least=least_z_max, wanted=wanted_z_max, possible=possible)
     _require_size(redshifts=len(z), templates=count, bands=len(bands), combine=settings.combine)
-    grid = FilterGrid(filters, z, absorption=madau if settings.madau else None)
+    absorption = inoue if settings.inoue else madau
+    library, extension = extended(library, filters, z[0])
+    grid = FilterGrid(filters, z, absorption=absorption if settings.madau else None)
     templates = grid.binned(library).interpolated(settings.interpolate, settings.interpolate_in_log)
     templates = templates.reddened(excesses, grid.rest)
     fluxes = grid.models(templates, settings.age_limit)
@@ -87,6 +90,9 @@ def build_model(
     log.info(
         "Redshift grid: %s. %s templates, through the filters %s.", facts["redshift_grid"], f"{count:,}", filters_name
     )
+    if extension:
+        facts["extended_templates"] = extension
+        log.info("Templates that end before the reddest band are extended: %s.", extension)
     if any(ab_offsets):
         fluxes = normalised(fluxes * np.exp(np.array(ab_offsets) / MAG_PER_LOG))
         facts["sdss_to_ab"] = listed(
@@ -108,9 +114,11 @@ def build_model(
         widening=1.0,
         columns=COMMON_COLUMNS + extra_columns,
         facts=facts,
+        stride=settings.stride,
+        tails=settings.tails,
     )
-    band = _prior_band(settings.prior_band, bands, wavelengths)
-    prior = _prior(model, photometry, settings, z=z, library=library, band=band)
+    band = _prior_band(settings, photometry, wavelengths)
+    prior = _prior(model, photometry, settings, z=z, library=library, band=band, curve=filters[band])
     return UntunedModel(model=replace(model, prior=prior), grid=grid, templates=templates, prior_band=band)
 
 
@@ -119,13 +127,14 @@ def build_fitter(
 ) -> FixedRedshiftFitter:
     """What fits galaxies like these at given redshifts.
 
-    It has the settings' own templates if they are made to be summed as they stand, and reach from Lyman α to the
-    infrared. Otherwise it has the bundled basis.
+    It has the settings' own templates if they are made to be summed as they stand, are the same at every redshift,
+    and reach from Lyman α to the infrared. Otherwise it has the simulated population's.
     """
-    library = basis_spectra("fsps")
+    library = population_library()
     if settings.combine and not (settings.interpolate or settings.max_ebv):
         own = load_library(settings.templates)
-        if all(c.wavelength[0] < LYMAN_ALPHA and c.wavelength[-1] >= reddest_needed(filters) for c in own):
+        covered = all(c.wavelength[0] < LYMAN_ALPHA and c.wavelength[-1] >= reddest_needed(filters) for c in own)
+        if covered and not any(curve.by_redshift for curve in own):
             library = own
     return FixedRedshiftFitter.of(filters, library, _noise(photometry, settings.error_floor), ab_offsets)
 
@@ -159,12 +168,15 @@ def _prior(
     z: np.ndarray,
     library: list[Curve],
     band: int,
+    curve: Curve,
 ) -> priors.Prior | None:
     """The prior that the settings name, on the grid `z` in float64. None takes the best template at each redshift."""
     if settings.prior == "benitez":
         return priors.benitez(z, priors.galaxy_kinds(library), settings.interpolate, model.allowed, band)
     if settings.prior == "luminosity":
         return priors.luminosity(z, model.allowed, band)
+    if settings.prior == "population":
+        return population_prior(z, model.allowed, band, curve)
     if settings.prior == "self-consistent":
         if len(photometry) >= FEWEST_FOR_PRIOR:
             return consistent_prior(model, photometry)
@@ -177,7 +189,7 @@ def _prior(
 def _possible_z_max(settings: TemplateSettings, filters: list[Curve], library: list[Curve], templates: int) -> float:
     """The highest z_max that the library covers, and that the limits on a model's size allow."""
     nodes = min(NODE_LIMIT, GRID_LIMIT // (templates * len(filters)))
-    if settings.prior in ("benitez", "luminosity") or settings.learn_prior:
+    if settings.prior in ("benitez", "luminosity", "population") or settings.learn_prior:
         nodes = min(nodes, priors.TABLE_LIMIT // (templates * priors.MAGNITUDE_BINS))
     with np.errstate(over="ignore"):
         z = settings.redshift_at(np.arange(nodes))
@@ -196,8 +208,12 @@ def _require_size(redshifts: int, templates: int, bands: int, combine: bool) -> 
         )
 
 
-def _prior_band(name: str, bands: tuple[str, ...], wavelengths: np.ndarray) -> int:
-    """The index of the band with this name, or without one, of the band nearest PRIOR_WAVELENGTH."""
+def _prior_band(settings: TemplateSettings, photometry: Photometry, wavelengths: np.ndarray) -> int:
+    """The index of the band that the settings name, or else of the one that suits their prior."""
+    name = settings.prior_band
+    bands = photometry.bands
+    if not name and settings.prior == "population" and len(photometry):
+        return reference_band(photometry)
     if not name:
         return int(np.abs(wavelengths - PRIOR_WAVELENGTH).argmin())
     if (found := match_name(name, bands)) is None:

@@ -73,7 +73,7 @@ class RowCounts:
     def summary(self, place: object, flags: Flag) -> str:
         """Text that says how many rows are in `place`, and what share has each of these flags."""
         lines = (
-            f"  flag {flag.value:<2} {self.count(flag) / max(self.rows, 1):7.2%} "
+            f"  flag {flag.value:<3} {self.count(flag) / max(self.rows, 1):7.2%} "
             f"{self.count(flag):>12,}  {FLAG_MEANINGS[flag]}"
             for flag in flags
         )
@@ -169,10 +169,17 @@ class Prediction:
 
     def _warn_if_mostly_flagged(self) -> None:
         estimates = self.counts.rows - self.counts.count(Flag.NO_ESTIMATE)
+        point_sources = self.counts.count(Flag.POINT_SOURCE)
         outside = self.counts.count(Flag.OUTSIDE_COVERAGE)
         if self.counts.rows and not estimates:
             warn("No row has enough measurements for an estimate. Check the columns and their unit.")
-        elif outside > MOSTLY_OUTSIDE * estimates:
+        elif point_sources > MOSTLY_OUTSIDE * estimates:
+            warn(
+                "%.0f%% of the rows are more likely stars or quasars than galaxies. If they are galaxies, check %s.",
+                100 * point_sources / estimates,
+                option("unit"),
+            )
+        elif outside - point_sources > MOSTLY_OUTSIDE * (estimates - point_sources):
             first = next(filter(chunk_rows, Rows(self.source, self.reader.columns, self.reader.exact, None)))
             inputs, _ = self.reader.convert(first)
             warn(

@@ -345,7 +345,7 @@ def test_filters_come_from_the_columns_only_where_those_tell():
     with pytest.raises(CubanzError, match=r"do not say which.*filters="):
         cubanz.create("bpz").fit(table)
     with pytest.raises(CubanzError, match="SDSS photometry, but"):
-        cubanz.create("bpz").fit(table, filters="sdss").predict(renamed(table, "MAG_AUTO_{band}", "MAGERR_AUTO_{band}"))
+        cubanz.create("bpz").fit(table, filters="sdss").predict(renamed(table, "BDF_MAG_{band}", "BDF_MAG_ERR_{band}"))
 
 
 @pytest.mark.parametrize(

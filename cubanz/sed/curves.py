@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
@@ -83,3 +84,9 @@ def angstroms(unit: str, path: Path) -> float:
         raise CubanzError(
             f"The first column of {path} is in {unit}, which is not a length. Give wavelengths in Å."
         ) from error
+
+
+def bundled_spectra(name: str) -> list[Curve]:
+    """The galaxy spectra of one bundled set, in F_λ."""
+    with (files("cubanz") / "data" / "templates.npz").open("rb") as file, np.load(file) as bundle:
+        return [Curve.of(key.partition("/")[2], *bundle[key]) for key in bundle if key.startswith(name + "/")]

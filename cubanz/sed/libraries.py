@@ -1,14 +1,13 @@
 """Spectral templates, in F_λ: the bundled sets, and the user's own in the formats of BPZ, Le PHARE, EAZY or FITS."""
 
 import re
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import CubanzError, listed
 from ..io.files import reading
-from .curves import Curve, read_text
+from .curves import Curve, bundled_spectra, read_text
 from .formats.fits_spectra import read_fits_spectrum
 
 BUNDLED = ("cww", "cwwsb4", "poggianti", "lrg", "kcorrect", "fsps")
@@ -18,9 +17,7 @@ def load_library(templates: str) -> list[Curve]:
     """A bundled set, `bc03`, or a path. `cwwsb4:6` is the first six of that set."""
     name, _, count = templates.lower().partition(":")
     if name in BUNDLED and re.fullmatch(r"([1-9]\d*)?", count):
-        with (files("cubanz") / "data" / "templates.npz").open("rb") as file, np.load(file) as bundle:
-            keys = [key for key in bundle if key.startswith(name + "/")][: int(count) if count else None]
-            return [Curve.of(key.partition("/")[2], *bundle[key]) for key in keys]
+        return bundled_spectra(name)[: int(count) if count else None]
     if templates.lower() == "population":
         from .population_templates import population_library
 

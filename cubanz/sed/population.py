@@ -16,9 +16,8 @@ import numpy as np
 
 from ..photometry import MAG_PER_LOG
 from .absorption import inoue
-from .curves import Curve
+from .curves import Curve, bundled_spectra
 from .filters import mean_wavelengths
-from .libraries import load_library
 from .physics import calzetti, comoving_volume, dimming
 from .synthetic import STEP, FilterGrid
 
@@ -79,8 +78,8 @@ def _without_lyman_alpha(spectrum: Curve) -> Curve:
 @cache
 def basis_spectra(basis: str) -> list[Curve]:
     """The spectra of one of BASES, each with a mean F_ν of 1 in rest-frame B. `fsps` includes three of kcorrect's."""
-    kcorrect = load_library("kcorrect")
-    library = kcorrect if basis == "kcorrect" else load_library("fsps") + kcorrect[2:]
+    kcorrect = bundled_spectra("kcorrect")
+    library = kcorrect if basis == "kcorrect" else bundled_spectra("fsps") + kcorrect[2:]
     grid = FilterGrid([REST_B], np.zeros(1), absorption=None)
     in_b = grid.fluxes(grid.binned(library).energy)[0, :, 0] / STEP
     return [

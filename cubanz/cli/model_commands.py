@@ -10,7 +10,17 @@ from .._util.messages import log
 from ..errors import CubanzError, listed
 from ..methods.registry import METHODS
 from .group import cubanz
-from .options import column_options, method_settings, seed_option, set_option, threads_option, weights_option
+from .options import (
+    column_options,
+    features_option,
+    filters_option,
+    method_settings,
+    seed_option,
+    set_option,
+    spectra_options,
+    threads_option,
+    weights_option,
+)
 from .printing import show
 
 
@@ -18,15 +28,16 @@ from .printing import show
 @click.argument("catalog")
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--method", default="cubanz", metavar="NAME", help=f"One of: {', '.join(METHODS)}. Default: cubanz.")
+@spectra_options
 @set_option
 @weights_option
 @click.option(
     "--target", metavar="CATALOG", help="The survey to be measured: calibrate for it, and say what to expect."
 )
 @click.option("--target-where", metavar="EXPRESSION", help="Take only these rows of the target.")
-@click.option("--filters", metavar="SET", help="sdss, hsc, lsst and so on, a folder of curves, or FILTER.RES.")
+@filters_option
 @click.option("--label", metavar="COLUMN", help="For star-galaxy: each object's true class.")
-@click.option("--features", metavar="COLUMNS", help="For star-galaxy: its inputs. Default: every numeric column.")
+@features_option
 @seed_option
 @threads_option
 @column_options
@@ -37,7 +48,8 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
 
     model = create(method, seed, **method_settings(settings))
     picture = options["target"] and f"{output.removesuffix('.cubanz')}_coverage.png"
-    check_outputs([output, picture], [split_part(name)[0] for name in (catalog, options["target"]) if name])
+    inputs = (catalog, options["target"], options["spectra"])
+    check_outputs([output, picture], [split_part(name)[0] for name in inputs if name])
     model.fit(catalog, **options).save(output)
     if model.held_out:
         show({"Scores on held-out galaxies": model.held_out})

@@ -36,6 +36,14 @@ threads_option = click.option("--threads", type=click.IntRange(min=1), metavar="
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Default: 0.")
 set_option = click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+spectra_options = options(
+    click.option("--spectra", metavar="FILE", help="Redshifts to match to the catalogue, by position or by id."),
+    click.option("--radius", type=float, metavar="ARCSEC", help="The farthest that a match may be. Default: 1."),
+)
+features_option = click.option("--features", metavar="COLUMNS", help="Other inputs, such as sizes; * matches any text.")
+filters_option = click.option(
+    "--filters", metavar="SET", help="sdss, hsc and so on, a folder of curves, or FILTER.RES."
+)
 weights_option = click.option("--weights", metavar="COLUMN", help="A weight for each galaxy.")
 
 

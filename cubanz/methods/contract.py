@@ -76,6 +76,8 @@ class FitArguments:
     filters: str | None
     label: str | None
     features: tuple[str, ...]
+    spectra: Any = None
+    radius: float | None = None
 
 
 class Estimator(ABC, Generic[SettingsT, FittedT]):
@@ -85,7 +87,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
     SETTINGS: ClassVar[type[Any]]
     PRESET: ClassVar[dict[str, Any]] = {}  # settings whose defaults differ from those in SETTINGS
     FITTED: ClassVar[Any]  # the type of `fitted`
-    TAKES: ClassVar[tuple[str, ...]]  # which of target, filters, label and features `fit` accepts
+    TAKES: ClassVar[tuple[str, ...]]  # which of spectra, target, filters, label and features `fit` accepts
     COLUMNS: ClassVar[dict[str, str]]  # the description of each result column
     FLAGS: ClassVar[Flag]  # those that the method can set
 
@@ -176,6 +178,8 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         self,
         catalog: Any,
         *,
+        spectra: Any = None,
+        radius: float | None = None,
         weights: Any = None,
         target: Any = None,
         target_where: str | None = None,
@@ -193,6 +197,10 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         ----------
         catalog : path or table
             Photometry with any spectroscopic redshifts, or for `StarGalaxy`, features with a label.
+        spectra : path or table, optional
+            Redshifts to match to the catalogue by position, or by id where either lacks positions.
+        radius : float, default 1
+            The farthest that a spectrum may lie from its galaxy, in arcseconds.
         weights : str or array, optional
             A column's name, or a weight for each row. NaN counts as 0.
         target : path or table, optional
@@ -205,7 +213,8 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         label : str, optional
             For `StarGalaxy`: the column of true classes.
         features : str or list of str, optional
-            For `StarGalaxy`: its input columns. By default, those that measure the object's image.
+            Further inputs of the default method, such as sizes and shapes; ``*`` matches any text. For `StarGalaxy`:
+            all its inputs, by default those that measure the object's image.
         threads : int, optional
             By default, one for each core. The model is the same at any count.
         **columns
@@ -235,15 +244,22 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
             filters=None if filters is None else str(filters),
             label=label,
             features=name_list(features),
+            spectra=spectra,
+            radius=radius,
         )
         optional = {"target": target, "filters": filters, "label": label, "features": given.features or None}
-        for name, value in optional.items():
+        for name, value in (optional | {"spectra": spectra}).items():
             if value is not None and name not in self.TAKES:
                 raise CubanzError(f"{option(name)} does not apply to the method {self.method}. Leave it out.")
         if target_where and target is None:
             raise CubanzError(f"{option('target_where')} selects rows of the target, so it needs {option('target')}.")
+        if radius is not None and spectra is None:
+            raise CubanzError(f"{option('radius')} is for matching spectra, so it needs {option('spectra')}.")
         with Pool(threads) as pool:
-            fitted = self._fit(given, pool)
+            return self.adopt(self._fit(given, pool))
+
+    def adopt(self, fitted: FittedT) -> Self:
+        """Becomes the trained model that has learnt this."""
         head = {"version": __version__, "method": self.method, "seed": self.seed}
         parts = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
         self._saved = Saved(fitted, __version__, to_bytes(head | {"settings": setting_values(self.settings)} | parts))

@@ -33,7 +33,7 @@ class CuBANz(RedshiftEstimator[NetworkSettings, NetworkState]):
     method = "cubanz"
     SETTINGS = NetworkSettings
     FITTED = RedshiftModel[NetworkState]
-    TAKES = ("target", "filters")
+    TAKES = ("spectra", "target", "filters")
     FLAGS = RedshiftEstimator.FLAGS | Flag.UNKNOWN
     COLUMNS: ClassVar = DESCRIPTIONS | CLUSTER_COLUMNS
 

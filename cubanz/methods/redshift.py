@@ -39,7 +39,10 @@ PhotometrySettingsT = TypeVar("PhotometrySettingsT", bound=PhotometrySettings)
 class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
     """A method that gives redshifts from photometry."""
 
-    TAKES: ClassVar[tuple[str, ...]] = ("target",)
+    TAKES: ClassVar[tuple[str, ...]] = (
+        "spectra",
+        "target",
+    )
     COLUMNS = DESCRIPTIONS
     FLAGS = Flag.NO_ESTIMATE | Flag.OUTSIDE_COVERAGE | Flag.UNOBSERVED | Flag.UNDETECTED
 

@@ -49,7 +49,7 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
 
     SETTINGS = TemplateSettings
     FITTED = RedshiftModel[TemplateModel]
-    TAKES = ("target", "filters")
+    TAKES = ("spectra", "target", "filters")
     FLAGS = RedshiftEstimator.FLAGS | Flag.GRID_EDGE | Flag.POOR_FIT
     EXTRAS: ClassVar[tuple[str, ...]] = ()
     FITS_POINT_SOURCES: ClassVar[bool] = False

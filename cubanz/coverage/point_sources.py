@@ -1,0 +1,154 @@
+"""How the default method tells stars and quasars from galaxies: by the training file's labels, or by simulation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._util.messages import log
+from .._util.model_checks import require
+from .._util.threads import Pool
+from ..catalog.samples.sample import Sample
+from ..io.source import Chunk
+from ..kernels.tiles import to_planes
+from ..learning.classifier import Classifier, LabelledRows
+from ..learning.inputs import MASKS, SAMPLE_ROWS, AsinhTransform, typical_noise
+from ..learning.splitting import held_out_count, split
+from ..photometry import Photometry
+from ..results import Flag, flag_bits
+from ..sed.curves import Curve
+from ..sed.simulation import Simulation
+from .simulated_stars import SimulatedStars
+
+DESCRIPTIONS = {
+    "p_star": "Probability of being a star, among objects like the training file's",
+    "p_qso": "Probability of being a quasar, among objects like the training file's",
+}
+FEWEST_OF_A_CLASS = 30  # fewer leave none to hold out
+MOST_LABELLED = 100_000  # so small a network gains nothing from more
+# Larger networks, or more, gained nothing on splits of the training set of SDSS's classes.
+HIDDEN = (32, 32)
+COMMITTEE = 2
+FEWEST_GALAXIES = 800  # a third of fewer cannot set the simulated stars' threshold
+GALAXY_SCATTER = 0.03  # of the flux; real galaxies stray so far from simulated ones
+
+
+def _planes(photometry: Photometry, tiles: np.ndarray) -> np.ndarray:
+    """What the classifiers take in: the colours, the magnitudes and any features. NaN is missing."""
+    magnitudes = np.where(
+        np.isnan(photometry.flux), np.nan, to_planes(tiles[:, : len(photometry.bands)], len(photometry))
+    )
+    features = getattr(photometry, "features", None)
+    return magnitudes if features is None else np.vstack([magnitudes, features])
+
+
+def _classifier(
+    sample: Sample, bands: AsinhTransform, chosen: np.ndarray, others: np.ndarray, rng: np.random.Generator, pool: Pool
+) -> Classifier | None:
+    """What tells the rows of the mask `chosen` from those of `others`. None if either are too few."""
+    if min(chosen.sum(), others.sum()) < FEWEST_OF_A_CLASS:
+        return None
+    rows = rng.permutation(np.flatnonzero(chosen | others))[:MOST_LABELLED]
+    photometry = sample.photometry.take(rows)
+    planes = _planes(photometry, bands.tiles(photometry))
+    labelled = LabelledRows(planes, chosen[rows].astype(np.float32), np.ones(len(rows), np.float32))
+    repeats = np.unique(np.nan_to_num(photometry.flux), axis=1, return_inverse=True)[1]
+    training, held_out = map(labelled.take, split(repeats, held_out_count(len(rows)), rng))
+    return Classifier.fit(training, held_out, HIDDEN, COMMITTEE, rng, pool, pairs=bands.colours(2))
+
+
+def _simulated_galaxies(
+    sample: Sample, curves: list[Curve], ab_offsets: Sequence[float], rng: np.random.Generator
+) -> Photometry:
+    """Galaxies as this catalogue would see them."""
+    catalogue = sample.photometry.take(rng.permutation(np.flatnonzero(sample.photometry.measurable()))[:SAMPLE_ROWS])
+    simulation = Simulation.of(catalogue, typical_noise(catalogue), curves, rng, None, ab_offsets)
+    galaxies = simulation.galaxies(SAMPLE_ROWS, rng).photometry
+    scatter = np.exp(GALAXY_SCATTER * rng.standard_normal(galaxies.flux.shape, np.float32))
+    return replace(galaxies, flux=galaxies.flux * scatter).take(galaxies.measurable())
+
+
+@dataclass(frozen=True)
+class PointSources:
+    """`stars` gives the probability of a star, and `quasars` that of a quasar if it is no star.
+
+    `simulated` finds stars where they had no labels. A model that was trained on quasars does not flag them.
+    """
+
+    stars: Classifier | None
+    quasars: Classifier | None
+    simulated: SimulatedStars | None
+    flags_quasars: bool
+
+    def __post_init__(self) -> None:
+        require(self.stars or self.quasars or self.simulated, "it has nothing that finds stars or quasars")
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The descriptions of the columns that it adds: one for each class that was learnt from labels."""
+        learnt = {"p_star": self.stars, "p_qso": self.quasars}
+        return {name: DESCRIPTIONS[name] for name, classifier in learnt.items() if classifier}
+
+    def require_within(self, bands: int, features: int) -> None:
+        """Raises InconsistentModelError unless it suits so many bands and features."""
+        for classifier in filter(None, (self.stars, self.quasars)):
+            require(len(classifier.softening) == bands + features, "its classifier has other inputs")
+        if self.simulated:
+            self.simulated.inputs.require_within((MASKS + 1) * bands)
+
+    def answer(self, photometry: Photometry, tiles: np.ndarray) -> Chunk:
+        """Its `columns`, and `flags`. `tiles` are from the model's bands. Safe in threads."""
+        columns: Chunk = {}
+        unwanted = p_star = np.zeros(len(photometry), np.float32)
+        if self.stars or self.quasars:
+            planes = _planes(photometry, tiles)
+        if self.stars:
+            unwanted = p_star = columns["p_star"] = self.stars.probabilities(planes)[0].astype(np.float32)
+        if self.quasars:
+            columns["p_qso"] = (1 - p_star) * self.quasars.probabilities(planes)[0].astype(np.float32)
+            if self.flags_quasars:
+                unwanted = p_star + columns["p_qso"]
+        flagged = unwanted > 0.5
+        if self.simulated:
+            flagged |= self.simulated.found(tiles, len(photometry))
+        return columns | {"flags": flag_bits(flagged, Flag.POINT_SOURCE | Flag.OUTSIDE_COVERAGE)}
+
+    @classmethod
+    def fit(
+        cls,
+        sample: Sample,
+        bands: AsinhTransform,
+        curves: list[Curve] | None,
+        ab_offsets: Sequence[float],
+        seed: int,
+        pool: Pool,
+    ) -> Self | None:
+        """None if there are too few labels, and stars cannot be simulated for want of filter `curves`."""
+        rng = np.random.default_rng([seed, 7])
+        measurable = sample.photometry.measurable()
+        with_spectra = ~np.any([*sample.unfit.values(), *sample.untrainable().values(), sample.weights == 0], axis=0)
+        is_star, is_quasar, is_galaxy = (measurable & (sample.classes == name) for name in ("star", "qso", "galaxy"))
+        is_galaxy |= with_spectra & ~is_quasar
+        stars = _classifier(sample, bands, is_star, is_galaxy | is_quasar, rng, pool)
+        quasars = _classifier(sample, bands, is_quasar, is_galaxy, rng, pool)
+        trained_on_quasars = bool((is_quasar & ~sample.not_galaxies).any())
+        simulated = None
+        # Real quasars can have a star's colours, so only labels may overrule a model that was trained on them.
+        if curves and not stars and not trained_on_quasars and measurable.any():
+            if with_spectra.sum() >= FEWEST_GALAXIES:
+                galaxies = sample.photometry.take(rng.permutation(np.flatnonzero(with_spectra))[:SAMPLE_ROWS])
+            else:
+                galaxies = _simulated_galaxies(sample, curves, ab_offsets, rng)
+            training, held_out = map(galaxies.take, split(np.arange(len(galaxies)), len(galaxies) // 3, rng))
+            simulated = SimulatedStars.fit(training, held_out, bands, curves, ab_offsets, rng)
+        if not (stars or quasars or simulated):
+            return None
+        found = cls(stars=stars, quasars=quasars, simulated=simulated, flags_quasars=not trained_on_quasars)
+        if found.columns:
+            log.info(
+                "Learnt %s from %s stars, %s quasars and %s galaxies.",
+                " and ".join(found.columns),
+                *(f"{rows.sum():,}" for rows in (is_star, is_quasar, is_galaxy)),
+            )
+        return found

@@ -1,0 +1,101 @@
+"""Finds stars without labels: a small network learns to tell simulated stars from galaxies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._util.model_checks import require
+from ..kernels.loader import kernels
+from ..kernels.tiles import BLOCK, to_tiles
+from ..learning.inputs import MAGNITUDES, MASKS, AsinhTransform, Inputs, degraded
+from ..learning.magnitudes import regressor
+from ..learning.schedule import Plan, make_trainer, randomise
+from ..photometry import Photometry
+from ..sed.curves import Curve
+from ..sed.stars import point_source_spectra, star_fluxes
+
+FALSE_ALARMS = 0.004  # of held-out galaxies; the coverage flags up to 1.4% more
+COMMON_TEMPERATURES = (3000, 7000)  # in K: M to F dwarfs, which are nearly all of a survey's stars
+RARE_SHARE = 0.1  # how often any other spectrum is drawn, beside one of those
+SCATTER = 0.03  # of the flux: a real star lies between the bundled ones, and is a little reddened
+# These found the most stars in the training set of SDSS's classes, for their time.
+HIDDEN = (16, 16)
+SOFT_LIMIT = 4
+EXAMPLES = 16_384  # of each kind
+PASSES = 8
+RATE = 1.5
+DROP_RATE = 0.1  # the share of examples that lose bands, so that such galaxies are not taken for stars
+
+
+def stars_like(galaxies: Photometry, fluxes: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> Photometry:
+    """For each galaxy, a random star with the same summed flux, errors and unobserved bands.
+
+    `fluxes` are from `star_fluxes`. Each band's `noise` serves where an error is unknown.
+    """
+    temperatures = np.array([float(name.split()[0]) for name in point_source_spectra().names])
+    shares = np.where(temperatures == np.clip(temperatures, *COMMON_TEMPERATURES), 1, RARE_SHARE)
+    shape = galaxies.flux.shape
+    flux = fluxes.T[:, rng.choice(len(shares), len(galaxies), p=shares / shares.sum())]
+    flux = np.where(np.isnan(galaxies.flux), np.nan, flux * np.exp(SCATTER * rng.standard_normal(shape, np.float32)))
+    flux *= np.nansum(np.maximum(galaxies.flux, 0), axis=0) / np.maximum(np.nansum(flux, axis=0), 1e-6)
+    flux += np.where(galaxies.error > 0, galaxies.error, noise[:, None]) * rng.standard_normal(shape, np.float32)
+    return replace(galaxies, flux=np.ascontiguousarray(flux, np.float32))
+
+
+@dataclass(frozen=True)
+class SimulatedStars:
+    """An object is taken for a star if the network's output, the log of the odds, is above `threshold`."""
+
+    inputs: Inputs
+    hidden: tuple[int, ...]
+    weights: np.ndarray
+    threshold: float
+
+    def __post_init__(self) -> None:
+        require(self.hidden and self._network and np.isfinite(self.threshold), "the stars' network is unsound")
+
+    @cached_property
+    def _network(self) -> kernels.Regressor:
+        return regressor((len(self.inputs), *self.hidden), "gate", self.weights)
+
+    def _outputs(self, tiles: np.ndarray, rows: int) -> np.ndarray:
+        return self._network.outputs(kernels.Examples(self.inputs(tiles)), rows)
+
+    def found(self, tiles: np.ndarray, rows: int) -> np.ndarray:
+        """Which of the objects in these band tiles are taken for stars."""
+        return self._outputs(tiles, rows) > self.threshold
+
+    @classmethod
+    def fit(
+        cls,
+        training: Photometry,
+        held_out: Photometry,
+        bands: AsinhTransform,
+        curves: Sequence[Curve],
+        ab_offsets: Sequence[float],
+        rng: np.random.Generator,
+    ) -> Self:
+        """From galaxies in random order: some to train on, and others that set the threshold."""
+        galaxies = degraded(training.take(np.arange(EXAMPLES) % len(training)), rng, DROP_RATE, 0)
+        stars = stars_like(galaxies, star_fluxes(curves, ab_offsets), bands.softening, rng)
+        tiles = np.concatenate([bands.tiles(galaxies), bands.tiles(stars)])
+        blocks = EXAMPLES // BLOCK
+        some = tiles[: blocks // 8]
+        inputs = Inputs.robust(bands.group(MAGNITUDES) + bands.colours(), some, len(some) * BLOCK, SOFT_LIMIT)
+        inputs += Inputs.scaled(bands.group(MASKS))
+        labels = to_tiles(np.repeat([0, 1], EXAMPLES))
+        examples = kernels.Examples(inputs(tiles), None, labels, np.ones_like(labels))
+        network = regressor((len(inputs), *HIDDEN), "gate", logistic=True)
+        randomise(network, rng)
+        trainer = make_trainer(network)
+        plan = Plan(blocks=4, steps=blocks // 4, rounds=PASSES, rounds_in_pass=1)
+        for done in range(PASSES):
+            batches = np.hstack([plan.batches(rng), blocks + plan.batches(rng)])
+            trainer.run(examples, batches, RATE * plan.rates(done, PASSES))
+        finder = cls(inputs, HIDDEN, np.array(network.weights), 0.0)
+        outputs = finder._outputs(bands.tiles(held_out), len(held_out))
+        # Never below even odds, however far the galaxies lie from the stars.
+        return replace(finder, threshold=max(float(np.quantile(outputs, 1 - FALSE_ALARMS, method="weibull")), 0.0))

@@ -7,6 +7,8 @@ from html import escape
 
 from matplotlib.figure import Figure
 
+from .._util.atomic import PathName, whole_file
+
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 70rem;
   margin: auto; padding: 1rem; overflow-wrap: anywhere }
@@ -60,3 +62,7 @@ class Page:
 
     def html(self) -> str:
         return "\n".join([*self._parts, "</body></html>\n"])
+
+    def write(self, path: PathName) -> None:
+        with whole_file(path) as draft:
+            draft.write_text(self.html(), encoding="utf-8", errors="backslashreplace")

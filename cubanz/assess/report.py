@@ -7,7 +7,7 @@ import numpy as np
 from astropy.table import Table
 
 from .. import __version__
-from .._util.atomic import PathName, whole_file
+from .._util.atomic import PathName
 from ..errors import on_command_line, option
 from ..results import Flag
 from . import figures
@@ -43,7 +43,8 @@ WHOLE = {
 }
 
 
-def _cell(value: float, form: str, error: float = np.nan) -> str:
+def cell(value: float, form: str, error: float = np.nan) -> str:
+    """A value, with any error, as a table shows it. NaN is a dash."""
     return (
         format(value, form) + (f" ± {error:{form.lstrip('+')}}" if np.isfinite(error) else "")
         if np.isfinite(value)
@@ -51,12 +52,13 @@ def _cell(value: float, form: str, error: float = np.nan) -> str:
     )
 
 
-def _totals(page: Page, study: StudyData, scores: dict[str, ScoreColumn], note: str) -> None:
+def score_table(page: Page, study: StudyData, scores: dict[str, ScoreColumn], note: str) -> None:
+    """Adds a table of these scores, with their bootstrap errors, for each entry that has them."""
     rows = [
         [
             entry.name,
             *(
-                _cell(entry.scores[name], form, entry.bootstrap_deviations[name].std())
+                cell(entry.scores[name], form, entry.bootstrap_deviations[name].std())
                 for name, (_, form) in scores.items()
             ),
         ]
@@ -72,7 +74,7 @@ def _subset(entry: Entry, label: str, rows: np.ndarray) -> list[str]:
         entry.name,
         label,
         f"{rows.mean():.1%}",
-        *(_cell(found.get(n, np.nan), POINT[n].form) for n in ("sigma_z", "nmad", "outliers")),
+        *(cell(found.get(n, np.nan), POINT[n].form) for n in ("sigma_z", "nmad", "outliers")),
     ]
 
 
@@ -89,13 +91,13 @@ def _cuts(entry: Entry) -> Iterator[list[str]]:
 
 def _accuracy(page: Page, study: StudyData) -> None:
     page.heading("Totals")
-    _totals(
+    score_table(
         page,
         study,
         POINT,
         "rms and bias are of the mean of p(z), and the others of z_phot. Errors are from a bootstrap.",
     )
-    _totals(page, study, WHOLE, "Scores of the whole p(z). A lower CDE loss or CRPS is better.")
+    score_table(page, study, WHOLE, "Scores of the whole p(z). A lower CDE loss or CRPS is better.")
     page.heading("The samples")
     page.figure(
         figures.samples_figure(study),
@@ -111,7 +113,7 @@ def _accuracy(page: Page, study: StudyData) -> None:
         "from the others may leave the frame.",
     )
     shares = [
-        [e.name, *(_cell(f, ".1%") for f in fractions(study.z_true, e.galaxies.z_phot, study.wide_edges))]
+        [e.name, *(cell(f, ".1%") for f in fractions(study.z_true, e.galaxies.z_phot, study.wide_edges))]
         for e in study.entries
     ]
     edges = ", ".join(f"{edge:g}" for edge in study.wide_edges)
@@ -136,7 +138,7 @@ def _accuracy(page: Page, study: StudyData) -> None:
     rows = []
     for entry in study.entries:
         shifts, errors = tomographic_bias(study.z_true, entry.galaxies.z_phot, entry.galaxies.z_mean, study.wide_edges)
-        rows.append([entry.name, *(_cell(shift, "+.4f", error) for shift, error in zip(shifts, errors, strict=True))])
+        rows.append([entry.name, *(cell(shift, "+.4f", error) for shift, error in zip(shifts, errors, strict=True))])
     page.table(
         ["method", *map("{:g}–{:g}".format, study.wide_edges, study.wide_edges[1:])],
         rows,
@@ -148,7 +150,7 @@ def _retrained_scores(page: Page, table: Table, heading: str, labels: list[str],
     """The table's rows, each with its label under `heading`."""
     scores = {name: (POINT | WHOLE)[name] for name in ("bias", *LABELS)}
     rows = [
-        [row["method"], label, *(_cell(row[name], form, row[f"{name}_err"]) for name, (_, form) in scores.items())]
+        [row["method"], label, *(cell(row[name], form, row[f"{name}_err"]) for name, (_, form) in scores.items())]
         for row, label in zip(table, labels, strict=True)
     ]
     page.table(["method", heading, *(label for label, _ in scores.values())], rows, note)
@@ -198,7 +200,7 @@ def _choices(page: Page, study: StudyData) -> None:
     ]
     page.table(["method", "galaxies", *header], matched, "Galaxies that pass some cluster's test, and the others.")
     times = [
-        [e.name, _cell(e.facts.get("train_seconds", np.nan), ".1f"), f"{e.facts['rows_per_second']:,.0f}"]
+        [e.name, cell(e.facts.get("train_seconds", np.nan), ".1f"), f"{e.facts['rows_per_second']:,.0f}"]
         for e in study.entries
         if "rows_per_second" in e.facts
     ]
@@ -207,13 +209,14 @@ def _choices(page: Page, study: StudyData) -> None:
     )
 
 
-def _target(page: Page, study: StudyData) -> None:
+def expected_scores(page: Page, study: StudyData) -> None:
+    """Adds the scores to expect on each entry's target, and then the study's further figures."""
     scores = {name: (POINT | WHOLE)[name] for name in ("rms", "nmad", "outliers", "cde_loss")}
     rows = []
     for entry in (entry for entry in study.entries if "target" in entry.facts):
         target = entry.facts["target"]
         cells = [
-            _cell(target["expected"][name], form, target["expected"][f"{name}_err"])
+            cell(target["expected"][name], form, target["expected"][f"{name}_err"])
             for name, (_, form) in scores.items()
         ]
         rows.append([entry.name, *cells, f"{target['effective_spectra']:.0f}", f"{target['uncovered_share']:.1%}"])
@@ -292,12 +295,11 @@ def write_report(study: StudyData, path: PathName) -> None:
         _accuracy(page, study)
         _beyond_the_spectra(page, study)
         _choices(page, study)
-        _target(page, study)
+        expected_scores(page, study)
     page.heading("Checks across the sky")
     if isinstance(study.sky, SkySection):
         _sky(page, study, study.sky, findings)
     else:
         page.paragraph(study.sky)
     page.paragraph("The template methods and annz follow published descriptions. They are not the original programs.")
-    with whole_file(path) as draft:
-        draft.write_text(page.html(), encoding="utf-8", errors="backslashreplace")
+    page.write(path)

@@ -40,13 +40,18 @@ class Finding:
         return float(norm.isf(max(self.chance, 1e-300) / 2))
 
 
-def healpix(ra: np.ndarray, dec: np.ndarray, most: int) -> tuple[np.ndarray, int]:
-    """Nested pixel numbers at the finest resolution that occupies at most so many, and its nside."""
+def pixel_numbers(ra: np.ndarray, dec: np.ndarray, nside: int) -> np.ndarray:
+    """The nested HEALPix pixel of each position, which is in degrees."""
     from astropy import units
     from astropy_healpix import lonlat_to_healpix
 
+    return np.asarray(lonlat_to_healpix(ra * units.deg, dec * units.deg, nside, order="nested"))
+
+
+def healpix(ra: np.ndarray, dec: np.ndarray, most: int) -> tuple[np.ndarray, int]:
+    """Nested pixel numbers at the finest resolution that occupies at most so many, and its nside."""
     level = FINEST_LEVEL
-    pixels = lonlat_to_healpix(ra * units.deg, dec * units.deg, 2**level, order="nested")
+    pixels = pixel_numbers(ra, dec, 2**level)
     occupied = np.unique(pixels)
     while len(occupied) > most and level > 0:
         occupied = np.unique(occupied >> 2)

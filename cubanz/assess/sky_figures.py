@@ -1,14 +1,17 @@
 """The figures of the checks across the sky."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
 from .entries import StudyData
 from .metrics import FEWEST
 from .model_figures import Z_PHOT, panels, plain
-from .sky import SHELLS, SkyCheck, SkySection
+from .sky import SHELLS, SkyCheck, SkySection, pixel_numbers
 from .styles import LINES, styled
 
 
@@ -17,6 +20,29 @@ def longitudes(ra: np.ndarray) -> np.ndarray:
     ra = ra % 360
     turned = (ra + 180) % 360 - 180
     return turned if np.nanstd(turned) < 0.99 * np.nanstd(ra) else ra
+
+
+class SkyView:
+    """A grid of right ascension and declination, on which to draw values of the sorted, nested HEALPix `pixels`."""
+
+    def __init__(self, ra: np.ndarray, dec: np.ndarray, pixels: np.ndarray, nside: int) -> None:
+        self._ra = ra
+        self._dec = dec
+        seen = pixel_numbers(ra[None], dec[:, None], nside)
+        self._place = np.searchsorted(pixels, seen).clip(0, len(pixels) - 1)
+        self._occupied = pixels[self._place] == seen
+
+    def image(self, values: np.ndarray) -> np.ndarray:
+        """One value for each pixel, spread over the grid. NaN is where there is no pixel."""
+        return np.where(self._occupied, values[self._place], np.nan)
+
+    def draw(self, axes: Axes, image: np.ndarray, **colours: Any) -> QuadMesh:
+        """Draws an image with east to the left, and NaN in grey."""
+        drawn = axes.pcolormesh(self._ra, self._dec, image, **colours)
+        axes.set(xlabel="right ascension (deg)", ylabel="declination (deg)", facecolor="0.8")
+        axes.xaxis.set_major_formatter(lambda ra, _: f"{round(ra, 6) % 360:.7g}")
+        axes.invert_xaxis()
+        return drawn
 
 
 def sky_figure(check: SkyCheck) -> Figure:
@@ -38,30 +64,21 @@ def sky_figure(check: SkyCheck) -> Figure:
     >>> difference, z, ra, dec = np.random.default_rng(0).random((4, 2000))
     >>> figure = figures.sky_figure(sky.SkyCheck(difference, z, ra=ra, dec=dec))
     """
-    from astropy import units
-    from astropy_healpix import lonlat_to_healpix
-
     assert check.ra is not None and check.dec is not None
     pixels, nside = check.pixels(int(np.clip(check.placed.sum() / 150, 12, 2000)))
     ra, dec = longitudes(check.ra[check.placed]), check.dec[check.placed]
-    across, up = (np.linspace(angle.min(), angle.max(), count) for angle, count in ((ra, 500), (dec, 200)))
-    view = lonlat_to_healpix(across[None] * units.deg, up[:, None] * units.deg, nside, order="nested")
     occupied, where = np.unique(pixels, return_inverse=True)
+    view = SkyView(np.linspace(ra.min(), ra.max(), 500), np.linspace(dec.min(), dec.max(), 200), occupied, nside)
     maps = []
-    place = np.searchsorted(occupied, view).clip(0, len(occupied) - 1)
     for shell in range(SHELLS):
         rows = check.placed & (check.shells == shell)
         counts, sums = (np.bincount(where[rows], weights, len(occupied)) for weights in (None, check.residual[rows]))
-        maps.append(
-            np.where(occupied[place] == view, (sums / np.where(counts >= FEWEST, counts, np.nan))[place], np.nan)
-        )
+        maps.append(view.image(sums / np.where(counts >= FEWEST, counts, np.nan)))
     figure, grid = panels(SHELLS, 1, (9, 2.5))
     limit = np.percentile(np.abs(np.nan_to_num(maps)), 99) or 1
     for shell, (axes, image) in enumerate(zip(grid, maps, strict=True)):
-        drawn = axes.pcolormesh(across, up, image, cmap="PuOr_r", vmin=-limit, vmax=limit)
-        title = "{:.2f} < z < {:.2f}".format(*check.shell_edges[shell : shell + 2]) + f", nside {nside}"
-        axes.set(xlabel="right ascension (deg)", ylabel="declination (deg)", title=title, facecolor="0.8")
-        axes.invert_xaxis()
+        drawn = view.draw(axes, image, cmap="PuOr_r", vmin=-limit, vmax=limit)
+        axes.set_title("{:.2f} < z < {:.2f}".format(*check.shell_edges[shell : shell + 2]) + f", nside {nside}")
     figure.colorbar(drawn, ax=grid, label="mean Δz, less that of like galaxies", shrink=0.7)
     return figure
 

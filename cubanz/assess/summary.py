@@ -42,6 +42,21 @@ def sky_findings(sky: SkySection) -> dict[str, Finding | None]:
     }
 
 
+def interval_doubts(study: StudyData, galaxies: str) -> Iterator[str]:
+    """Which intervals hold too many or too few of the study's galaxies, which the text calls `galaxies`."""
+    count = len(study.z_true)
+    for level in (68, 95):
+        share = level / 100
+        limit = max(3 * np.sqrt(share * (1 - share) / count), 0.03)
+        wrong = [
+            f"{e.name} ({e.scores[f'coverage{level}']:.0%})"
+            for e in study.entries
+            if abs(e.scores.get(f"coverage{level}", share) - share) > limit
+        ]
+        if wrong:
+            yield f"The {level}% intervals hold another share of the {galaxies} for: {', '.join(wrong)}."
+
+
 def doubts(study: StudyData, findings: dict[str, Finding | None]) -> Iterator[str]:
     """What to distrust."""
     count = len(study.z_true)
@@ -54,16 +69,7 @@ def doubts(study: StudyData, findings: dict[str, Finding | None]) -> Iterator[st
                 f"The difference {study.sky.label} changes with {name}, by {finding.size:.3g} ({finding.sigmas:.1f}σ). "
                 "Check the photometry's calibration."
             )
-    for level in (68, 95):
-        share = level / 100
-        limit = max(3 * np.sqrt(share * (1 - share) / count), 0.03)
-        wrong = [
-            f"{e.name} ({e.scores[f'coverage{level}']:.0%})"
-            for e in study.entries
-            if abs(e.scores.get(f"coverage{level}", share) - share) > limit
-        ]
-        if wrong:
-            yield f"The {level}% intervals hold another share of the test galaxies for: {', '.join(wrong)}."
+    yield from interval_doubts(study, "test galaxies")
     for entry in study.entries:
         if entry.scores["no_estimate"]:
             yield (

@@ -58,6 +58,15 @@ def numbers(chunk: Chunk, name: str) -> np.ndarray:
     return values if values.ndim == 1 else values.reshape(len(values), -1)[:, values[:1].size // 2]
 
 
+def study_of(spectra: Spectra, edges: Any = None, title: str = "") -> Study:
+    """A study of these spectra, with no entries yet."""
+    photometry = spectra.photometry
+    magnitude, _ = controls(photometry)
+    study = Study(spectra.z, edges=edges, magnitude=magnitude, title=title, groups=spectra.groups)
+    study.magnitude_name = f"{photometry.bands[middle_band(photometry.bands)]} (mag)"
+    return study
+
+
 class _NumberedRows(Rows):
     """The rows of a catalogue that have these numbers."""
 
@@ -100,10 +109,7 @@ class Spectroscopy:
         self.wanted = {name: numbers(others, name) for name in wanted}
 
     def study(self, edges: Any, title: str) -> Study:
-        photometry = self.spectra.photometry
-        magnitude, _ = controls(photometry)
-        study = Study(self.spectra.z, edges=edges, magnitude=magnitude, title=title, groups=self.spectra.groups)
-        study.magnitude_name = f"{photometry.bands[middle_band(photometry.bands)]} (mag)"
+        study = study_of(self.spectra, edges, title)
         if self.position:
             study.positions["test"] = (self.position[0], self.position[1])
         return study

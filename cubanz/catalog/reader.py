@@ -1,6 +1,7 @@
 """Turns a catalogue's rows into `Photometry`, and counts the values that are missing or undetected."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..photometry import Origin, Photometry, fewest_bands
 from .band_columns import Layout
 from .band_values import read_band
 from .conventions import PHOTOMETRIC_SYSTEM, RELEASE_SYSTEMS
+from .features import feature_columns, read_features, trained_feature_columns
 from .layout import find_layout
 from .options import ColumnOptions
 
@@ -24,7 +26,12 @@ class PhotometryReader:
     """With a model's `origin`, it gives the model's bands in the model's order, and refuses a catalogue unlike it."""
 
     def __init__(
-        self, source: Source, options: ColumnOptions, origin: Origin | None = None, errors: bool = True
+        self,
+        source: Source,
+        options: ColumnOptions,
+        origin: Origin | None = None,
+        errors: bool = True,
+        features: Sequence[str] = (),
     ) -> None:
         self.source = source
         self._expected = origin
@@ -46,11 +53,14 @@ class PhotometryReader:
             self._require_bands(origin)
             if not options.allow_mismatch:
                 self._require_alike(origin)
+        self.features = origin.features if origin else feature_columns(source, features)
+        self._feature_columns = trained_feature_columns(source, self.features, needed=not options.allow_mismatch)
+        self._borrowed = origin.typical_errors if origin and self.lacking_errors else None
 
     @property
     def columns(self) -> list[str]:
         """The columns that `convert` needs."""
-        return self.layout.used + self.exact
+        return self.layout.used + [column for column, _ in self._feature_columns.values()] + self.exact
 
     @property
     def exact(self) -> list[str]:
@@ -75,11 +85,11 @@ class PhotometryReader:
                 f"The model was trained on {listed(origin.bands)}, but {source.label} has {has}. It needs "
                 f"{fewest_bands(len(origin.bands))} or more. {source.seen()} {remedy}"
             )
-        if origin.has_errors and self.lacking_errors:
+        if origin.has_errors and self.lacking_errors and not origin.typical_errors:
+            remedy = "train again" if origin.format_1 else f"train with {setting('use_errors', False)}"
             raise CubanzError(
                 f"The model was trained with errors, but {source.label} has none for {listed(self.lacking_errors)}. "
-                f"{source.seen()} Name them with {option('errors')}, or train a model with "
-                f"{setting('use_errors', False)}."
+                f"{source.seen()} Name them with {option('errors')}, or {remedy}."
             )
 
     def _require_alike(self, origin: Origin) -> None:
@@ -119,14 +129,20 @@ class PhotometryReader:
             if band not in self.layout.columns:
                 flux[at] = error[at] = np.nan
             elif flux.size:
-                read_band(self.layout.columns[band], chunk, self.has_errors, flux[at], error[at], counts[at])
+                stated = self.has_errors and band not in self.lacking_errors
+                read_band(self.layout.columns[band], chunk, stated, flux[at], error[at], counts[at])
             if band in self._shifts:
                 gain = 10 ** (-0.4 * self._shifts[band])
                 flux[at] *= gain
                 error[at] *= gain
+            if self._borrowed and band in self.lacking_errors:
+                error[at] = self._borrowed.at(at, flux[at])
         if not self.has_errors:
             error[:] = np.nan
-        return Photometry(self.bands, flux, error, self.has_errors), counts
+        features = read_features(chunk, self.features, self._feature_columns) if self.features else None
+        return Photometry(
+            self.bands, flux, error, self.has_errors, features, self.features, bool(self._borrowed)
+        ), counts
 
     def origin(self, bands: tuple[str, ...], systems: set[str]) -> Origin:
         """What a model that is trained on these bands of this catalogue remembers of it."""
@@ -148,6 +164,7 @@ class PhotometryReader:
             given_unit=options.unit or "",
             given_layout=options.layout.text if options.layout else "",
             filters=filters if any(filters) else (),
+            features=self.features,
         )
 
     def announce(self) -> None:
@@ -190,7 +207,17 @@ class PhotometryReader:
             names("value"),
             units,
         )
-        if self.has_errors:
+        if self.features:
+            log.info("Features from %s.", listed(self._feature_columns, BANDS_IN_NOTES))
+        if self._borrowed:
+            warn(
+                "%s has no errors for %s, so the training set's typical errors stand in, and p(z) is wider. If it "
+                "has them, name them with %s.",
+                self.source.label,
+                listed(self.lacking_errors, BANDS_IN_NOTES),
+                option("errors"),
+            )
+        elif self.has_errors:
             log.info("Errors from %s.", names("error"))
         elif len(self.lacking_errors) == len(bands):
             log.info("No error columns found.")

@@ -41,9 +41,7 @@ spectra_options = options(
     click.option("--radius", type=float, metavar="ARCSEC", help="The farthest that a match may be. Default: 1."),
 )
 features_option = click.option("--features", metavar="COLUMNS", help="Other inputs, such as sizes; * matches any text.")
-filters_option = click.option(
-    "--filters", metavar="SET", help="sdss, hsc and so on, a folder of curves, or FILTER.RES."
-)
+filters_option = click.option("--filters", metavar="SET", help="sdss, hsc and so on; a folder of curves; FILTER.RES.")
 weights_option = click.option("--weights", metavar="COLUMN", help="A weight for each galaxy.")
 
 

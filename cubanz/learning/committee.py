@@ -15,7 +15,7 @@ from ..pdfs.mixtures import Mixtures
 from ..photometry import Spectra
 from .clusters import Clusters
 from .data import TrainingData
-from .inputs import Inputs, degraded
+from .inputs import Inputs, band_tiles, degraded
 from .schedule import Plan, Shuffler, averages_share, make_trainer, randomise, together, train_committee
 
 DROP_RATE = 0.25  # the share of examples that lose bands, so that p(z) stays true for such galaxies
@@ -145,7 +145,8 @@ class MixtureTrainer:
             spectra, tiles = self._next_spectra()
             strata = (self._rng.random(plan.rows, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
             normal = self._rng.standard_normal((DRAWS, plan.rows), np.float32)
-            return Round(spectra, self.inputs(tiles), clusters.match(tiles) if clusters else None, strata, normal)
+            matches = clusters.match(band_tiles(tiles, len(self.data.bands))) if clusters else None
+            return Round(spectra, self.inputs(tiles), matches, strata, normal)
 
         def target_tasks(prepared: Round) -> list[Callable[[], Any]]:
             return [partial(prepared.targets, teachers, run) for run in slices(blocks, -(-blocks // 4))]

@@ -10,11 +10,18 @@ from .._util.model_checks import require, require_array, require_indices
 from ..kernels.loader import kernels
 from ..kernels.tiles import to_planes
 from ..photometry import Photometry
+from .features import FeatureScaling
 
 ASSUMED_ERROR = 0.05  # magnitudes, for a catalogue without errors
 INPUT_LIMIT = 10_000
+FEATURE_DROP = 0.3  # galaxies lose features so much less often than bands
 SAMPLE_ROWS = 20_000  # enough for a percentile or a covariance
 MAGNITUDES, LOG_ERRORS, VARIANCES, MASKS = range(4)
+
+
+def band_tiles(tiles: np.ndarray, bands: int) -> np.ndarray:
+    """The tiles without those of any features."""
+    return np.ascontiguousarray(tiles[:, : 4 * bands])
 
 
 def typical_noise(sample: Photometry) -> np.ndarray:
@@ -30,12 +37,16 @@ def typical_noise(sample: Photometry) -> np.ndarray:
 
 @dataclass(frozen=True)
 class AsinhTransform:
-    """Asinh magnitudes and their errors. An unobserved band gets its mean given the others."""
+    """Asinh magnitudes and their errors. An unobserved band gets its mean given the others.
+
+    The tiles of any `features` follow those of the bands.
+    """
 
     softening: np.ndarray  # nJy
     assumed_error: float  # zero when the catalogue's errors are used
     mean: np.ndarray
     precision: np.ndarray
+    features: FeatureScaling | None = None
 
     def __post_init__(self) -> None:
         require_array("softening", self.softening, np.float32, None)
@@ -61,12 +72,18 @@ class AsinhTransform:
             covariance += np.diag(np.diag(covariance) * (size / len(sample) + 0.01 * gone.mean(axis=1)))
             bands = replace(bands, mean=values.mean(axis=1), precision=np.linalg.inv(covariance))
             values = to_planes(bands.tiles(sample), len(sample))[:size].astype(float)
-        return bands
+        if sample.features is None:
+            return bands
+        return replace(bands, features=FeatureScaling.fit(sample.features, sample.feature_names))
+
+    @property
+    def tile_rows(self) -> int:
+        return 4 * len(self) + 2 * len(self.features or ())
 
     def tiles(self, photometry: Photometry) -> np.ndarray:
         tiles = kernels.asinh_bands(photometry.flux, photometry.error, self.softening, self.assumed_error)
         kernels.fill_unobserved(tiles, self.mean, self.precision)
-        return tiles
+        return np.concatenate([tiles, self.features.tiles(photometry)], axis=1) if self.features else tiles
 
     def group(self, which: int) -> list[tuple[int, int]]:
         """The sources of one input for each band."""
@@ -156,4 +173,8 @@ def degraded(photometry: Photometry, rng: np.random.Generator, drop: float, nois
     losing = losing[rng.random(len(losing)) < 0.2]
     further = rng.random((bands, len(losing))) < rng.random(len(losing)) * max(1 - 3 / bands, 0)
     flux[:, losing] = np.where(further, np.nan, flux[:, losing])
+    if (features := photometry.features) is not None:  # some lose every feature, and as many lose one
+        features[:, rng.random(rows) < drop * FEATURE_DROP] = np.nan
+        losing = np.flatnonzero(rng.random(rows) < drop * FEATURE_DROP)
+        features[rng.integers(len(features), size=len(losing)), losing] = np.nan
     return photometry

@@ -18,7 +18,7 @@ from .calibration import widening
 from .clusters import SWEEP_ROWS, Clusters
 from .committee import MixtureTrainer
 from .data import PhotometrySettings, TrainingData
-from .inputs import MAGNITUDES, MASKS, VARIANCES, AsinhTransform, Inputs
+from .inputs import MAGNITUDES, MASKS, VARIANCES, AsinhTransform, Inputs, band_tiles
 
 SOFT_LIMIT = 5  # in units of an input's spread; a wild measurement then cannot rule the first layer
 WAVE_TURNS = 0.25  # for each unit of a colour's spread; the waves let a small network follow sharp turns in colour
@@ -81,6 +81,7 @@ class NetworkState:
     weights: np.ndarray
     widening: float  # multiplies the width of each Gaussian
     rounds: int  # for which held-out spectra let the committee train; 0 after a simulation
+    features: int = 0  # how many follow the bands in its tiles
 
     def __post_init__(self) -> None:
         scales = (self.z_scale, self.delta_z, self.widening)
@@ -96,7 +97,7 @@ class NetworkState:
         return network
 
     def require_within(self, bands: int) -> None:
-        self.inputs.require_within(4 * bands)
+        self.inputs.require_within(4 * bands + 2 * self.features)
         self.clusters.require_within(bands)
 
     def about(self) -> dict[str, Any]:
@@ -105,7 +106,7 @@ class NetworkState:
         return about | ({"rounds": self.rounds, "widening": self.widening} if self.rounds else {})
 
     def estimate(self, photometry: Photometry, tiles: np.ndarray) -> tuple[Mixtures, Chunk]:
-        matches = self.clusters.match(tiles)
+        matches = self.clusters.match(band_tiles(tiles, len(photometry.bands)))
         batch = self.network.mixture(kernels.Examples(self.inputs(tiles), matches), len(photometry), self.widening)
         return Mixtures(batch), self.clusters.columns(matches, len(photometry))
 
@@ -143,6 +144,11 @@ def network_inputs(bands: AsinhTransform, tiles: np.ndarray, rows: int, spectra:
         inputs += further.times(signal_share * min(np.sqrt(FULL_WEIGHT_COLOURS / len(others)), 1))
     if spectra >= WAVE_SPECTRA:
         inputs += colours.waves(WAVE_TURNS)
+    if bands.features:
+        values, masks = np.split(np.arange(4 * count, bands.tile_rows), 2)
+        weight = min(np.sqrt(FULL_WEIGHT_COLOURS / len(values)), 1)
+        inputs += Inputs.scaled([(row, -1) for row in values], limit=SOFT_LIMIT).times(np.full(len(values), weight))
+        inputs += Inputs.scaled([(row, -1) for row in masks]).times(np.full(len(masks), weight))
     return inputs + Inputs.scaled(bands.group(MASKS))
 
 
@@ -150,7 +156,7 @@ def colour_clusters(spectra: Spectra, bands: AsinhTransform, settings: NetworkSe
     """The clusters among the first SWEEP_ROWS spectra, and each one's cluster or -1."""
     some = spectra.take(slice(SWEEP_ROWS))
     return Clusters.sweep(
-        bands.tiles(some.photometry),
+        band_tiles(bands.tiles(some.photometry), len(bands)),
         some.z,
         bands.colours(CLUSTER_COLOUR_SPAN),
         delta_z=settings.delta_z,
@@ -184,6 +190,7 @@ def fit_network(data: TrainingData, settings: NetworkSettings) -> NetworkState:
         weights=np.array(student.weights),
         widening=1.0,
         rounds=rounds,
+        features=len(bands.features or ()),
     )
     pdfs, _ = state.estimate(data.held_out.photometry, bands.tiles(data.held_out.photometry))
     expected = float(np.exp(OVERCONFIDENCE / np.sqrt(len(data.training.galaxy_weights))))

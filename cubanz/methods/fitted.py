@@ -1,7 +1,7 @@
 """A fitted redshift model: a method's own state, with what every method records of its training set."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -9,15 +9,18 @@ from .._util.messages import warn
 from .._util.model_checks import require
 from .._util.threads import Pool, slices
 from ..assess.metrics import ScoredGalaxies
+from ..catalog.samples.sample import Sample
 from ..coverage.cells import Cells, RedshiftCounts
 from ..coverage.fingerprint import Fingerprint
+from ..coverage.point_sources import PointSources
 from ..coverage.region import Coverage
 from ..coverage.target import Reference, Target
 from ..coverage.zero_points import ZeroPoints
 from ..errors import CubanzError, option
 from ..io.source import Chunk
 from ..kernels.loader import kernels
-from ..learning.inputs import AsinhTransform
+from ..learning.inputs import SAMPLE_ROWS, AsinhTransform
+from ..learning.missing_errors import typical_errors
 from ..pdfs.base import Pdfs
 from ..photometry import Origin, Photometry, Spectra
 from ..results import Flag, flag_bits, result_columns
@@ -61,6 +64,7 @@ class RedshiftModel(Generic[StateT]):
     target: Target | None = None
     simulation: SimulationRecord | None = None  # only for the default method, from format 2
     fitter: FixedRedshiftFitter | None = None  # from format 2, where the bands' filters are known
+    point_sources: PointSources | None = None  # only for the default method, from format 2
 
     def __post_init__(self) -> None:
         names = self.origin.bands
@@ -82,7 +86,30 @@ class RedshiftModel(Generic[StateT]):
             require(len(self.target.edges) == 2 * count - 1, "its target has other bands")
         if self.fitter:
             require(len(self.fitter.scales) == count, "its filter curves have other bands")
+        if self.point_sources:
+            require(self.bands, "its star classifier lacks bands")
+            self.point_sources.require_within(count, len(self.origin.features))
+        features = self.bands.features.names if self.bands and self.bands.features else ()
+        require(set(features) <= set(self.origin.features), "its features do not agree")
+        require(getattr(self.state, "features", 0) == len(features), "its network has other features")
         self.state.require_within(count)
+
+    @property
+    def further_columns(self) -> dict[str, str]:
+        """The description of each result column that it gives beyond its method's."""
+        return self.point_sources.columns if self.point_sources else {}
+
+    def with_typical_errors(self, sample: Sample, seed: int) -> Self:
+        """The model that also takes catalogues without errors, given its training catalogue."""
+        if not self.origin.has_errors:
+            return self
+        rng = np.random.default_rng([seed, 5])
+        galaxies = sample.photometry.take(rng.permutation(len(sample))[:SAMPLE_ROWS])
+        sound = ~np.any([*sample.unfit.values(), *sample.untrainable().values()], axis=0)
+        rows = rng.permutation(np.flatnonzero(sound))[:SCORED_ROWS]
+        spectra = Spectra(sample.photometry.take(rows), sample.z[rows], np.ones(len(rows), np.float32))
+        errors = typical_errors(galaxies, spectra, lambda photometry: self.answer(photometry)[1])
+        return replace(self, origin=replace(self.origin, typical_errors=errors))
 
     def required_fitter(self, purpose: str) -> FixedRedshiftFitter:
         """What fits spectra to galaxies, or an error that says why the model cannot serve `purpose`."""
@@ -109,6 +136,7 @@ class RedshiftModel(Generic[StateT]):
             "extinction": origin.extinction or None,
             "spectra": self.spectra,
         }
+        about |= {"features": list(origin.features)} if origin.features else {}
         about |= self.state.about() | ({"simulation": self.simulation.about()} if self.simulation else {})
         about["held_out"] = dict(self.held_out)
         return about | ({"target": self.target.about(origin.bands)} if self.target else {})
@@ -117,8 +145,12 @@ class RedshiftModel(Generic[StateT]):
         """The result columns and p(z) of these galaxies. Safe in threads."""
         tiles = self.bands.tiles(photometry) if self.bands else None
         pdfs, own = self.state.estimate(photometry, tiles)
+        if photometry.borrowed_errors and self.origin.typical_errors:
+            pdfs = pdfs.widened(self.origin.typical_errors.widening)
         if tiles is not None:
-            own["flags"] = own.get("flags", np.int16(0)) | self._coverage_flags(tiles, len(photometry))
+            flags = own.get("flags", np.int16(0)) | self._coverage_flags(tiles, len(photometry))
+            classes = self.point_sources.answer(photometry, tiles) if self.point_sources else {}
+            own |= classes | {"flags": flags | classes.get("flags", np.int16(0))}
         return result_columns(photometry, pdfs, own), pdfs
 
     def _coverage_flags(self, tiles: np.ndarray, rows: int) -> np.ndarray:
@@ -130,6 +162,8 @@ class RedshiftModel(Generic[StateT]):
             outside = unknown = simulated.outside(tiles, rows)
         elif simulated and len(doubtful := np.flatnonzero(outside)):
             unknown[doubtful] = simulated.outside(kernels.take_lanes(tiles, doubtful), len(doubtful))
+        if self.bands and self.bands.features:
+            outside = outside | self.bands.features.outside(tiles, rows).any(axis=0)
         return flag_bits(outside, Flag.OUTSIDE_COVERAGE) | flag_bits(unknown, Flag.UNKNOWN)
 
     @property
@@ -155,7 +189,12 @@ class RedshiftModel(Generic[StateT]):
         coverage = self.coverage or (self.simulation.coverage if self.simulation else None)
         if coverage is None or self.bands is None:
             return ""
-        return coverage.why_outside(self.bands.tiles(photometry), len(photometry), self.origin.bands)
+        tiles = self.bands.tiles(photometry)
+        if features := self.bands.features:
+            shares = features.outside(tiles, len(photometry)).mean(axis=1)
+            if shares.max() > 0.5:
+                return f"Their {features.names[shares.argmax()]} is mostly beyond its range. Check that column's unit."
+        return coverage.why_outside(tiles, len(photometry), self.origin.bands)
 
     def training_redshifts(self) -> np.ndarray | None:
         """Redshifts that are distributed as the training set's were. None for a model that learnt from no spectra."""

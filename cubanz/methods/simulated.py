@@ -1,16 +1,20 @@
 """How the default method chooses between the spectra alone and a simulation as well, and says what it did."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from .._util.messages import log, warn
+from .._util.messages import held_back, log, warn
 from .._util.threads import Pool
 from ..assess.metrics import ScoredGalaxies
 from ..catalog.samples.sample import Sample
+from ..coverage.point_sources import PointSources
 from ..coverage.region import Coverage
 from ..coverage.target import FEWEST_TARGETS, TARGET_ROWS
 from ..errors import CubanzError, listed, option
+from ..learning.features import useful_features
 from ..learning.inputs import SAMPLE_ROWS, AsinhTransform, typical_noise
 from ..learning.mixture_network import NetworkSettings, NetworkState, fit_network
 from ..photometry import Photometry, Spectra
@@ -71,13 +75,41 @@ class Simulator:
 
     def fit(self) -> Model:
         """The model, which can also fit spectra to galaxies if the true filters are known."""
-        model = self._fit_network()
-        try:
+        seed = self.settings.seed
+        model = self._with_useful_features()._fit_network().with_typical_errors(self.sample, seed)
+        assert model.bands is not None
+        curves = None
+        with suppress(CubanzError):
             _, curves = self._true_filters()
-        except CubanzError:
+        offsets = self._ab_offsets()
+        model = replace(
+            model, point_sources=PointSources.fit(self.sample, model.bands, curves, offsets, seed, self.pool)
+        )
+        if curves is None:
             return model
-        galaxies = _some(self.sample.photometry, SAMPLE_ROWS, self.settings.seed)
-        return replace(model, fitter=build_fitter(galaxies, curves, self._ab_offsets(), TemplateSettings()))
+        galaxies = _some(self.sample.photometry, SAMPLE_ROWS, seed)
+        return replace(model, fitter=build_fitter(galaxies, curves, offsets, TemplateSettings()))
+
+    def _with_useful_features(self) -> Self:
+        """Without the features that the spectra show to be noise, or are too few to judge."""
+        sample = self.sample
+        if sample.photometry.features is None:
+            return self
+        if sample.trainable() < FEWEST_SPECTRA:
+            warn(
+                "The redshifts will not use the features, which can only be learnt from %d spectra or more.",
+                FEWEST_SPECTRA,
+            )
+            names: tuple[str, ...] = ()
+        else:
+            with held_back():
+                spectra = sample.spectra_in(sample.training_rows(FEWEST_SPECTRA))
+            names = useful_features(spectra.take(np.random.default_rng(0).permutation(len(spectra))[:SAMPLE_ROWS]))
+        return replace(
+            self,
+            sample=replace(sample, photometry=sample.photometry.take_features(names)),
+            target=None if self.target is None else self.target.take_features(names),
+        )
 
     def _fit_network(self) -> Model:
         if self.filters is not None:

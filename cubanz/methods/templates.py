@@ -113,7 +113,8 @@ class TemplateFitter(RedshiftEstimator[TemplateSettings, TemplateModel]):
             state = replace(model.state, point_sources=stars, point_source_noise=untuned.model.noise)
             model = replace(model, state=state)
         fitter = build.build_fitter(galaxies, filters, offsets, settings)
-        return replace(model, state=build.with_prior_noted(model.state, galaxies), fitter=fitter)
+        model = replace(model, state=build.with_prior_noted(model.state, galaxies), fitter=fitter)
+        return model.with_typical_errors(sample, self.seed)
 
 
 def _held_out_count(spectra: int) -> int:

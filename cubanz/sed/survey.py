@@ -108,7 +108,9 @@ class Survey:
         missing = np.isnan(self.photometry.flux[:, rows])
         flux[missing] = np.nan
         error[missing | (not self.photometry.has_errors)] = np.nan
-        photometry = replace(self.photometry, flux=flux, error=error)
+        # Features are those of real rows, unrelated to the simulated redshifts, so that networks learn to ignore them.
+        features = None if self.photometry.features is None else self.photometry.features[:, rows]
+        photometry = replace(self.photometry, flux=flux, error=error, features=features)
         return Spectra(photometry, population.redshifts(galaxies, rng), np.ones(count, np.float32))
 
     def _rows_like(self, magnitudes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

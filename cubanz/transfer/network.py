@@ -109,4 +109,5 @@ class Teaching:
             weights=np.array(network.weights),
             widening=1.0,
             rounds=0,
+            features=len(trainer.bands.features or ()),
         )

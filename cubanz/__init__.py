@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .results import Flag as Flag
     from .workflows.comparison import compare as compare
     from .workflows.predict import predict_files as predict_files
+    from .workflows.run import run as run
 
 _HOMES = {
     "ANNz": "methods.annz",
@@ -39,6 +40,7 @@ _HOMES = {
     "load": "methods.estimator",
     "predict_files": "workflows.predict",
     "predict_partitions": "integrations.dask",
+    "run": "workflows.run",
     "scores": "assess.metrics",
     "verbose": "_util.messages",
 }

@@ -5,6 +5,7 @@ from typing import ClassVar
 from .._util.model_checks import require
 from .._util.settings import constructor
 from .._util.threads import Pool
+from ..catalog.samples.sample import Sample
 from ..coverage.target import read_target
 from ..learning.clusters import CLUSTER_COLUMNS
 from ..learning.mixture_network import NetworkSettings, NetworkState
@@ -33,16 +34,19 @@ class CuBANz(RedshiftEstimator[NetworkSettings, NetworkState]):
     method = "cubanz"
     SETTINGS = NetworkSettings
     FITTED = RedshiftModel[NetworkState]
-    TAKES = ("spectra", "target", "filters")
+    TAKES = ("spectra", "target", "filters", "features")
     FLAGS = RedshiftEstimator.FLAGS | Flag.UNKNOWN
     COLUMNS: ClassVar = DESCRIPTIONS | CLUSTER_COLUMNS
 
     __init__ = constructor(NetworkSettings)
 
+    def _sample(self, given: FitArguments) -> Sample:
+        return training_sample(given, self.settings.use_errors)
+
     def _fit(self, given: FitArguments, pool: Pool) -> RedshiftModel[NetworkState]:
         from .simulated import Simulator  # prediction needs none of its imports
 
-        sample = training_sample(given, self.settings.use_errors)
+        sample = self._sample(given)
         target = read_target(given.target, given.target_where, sample)
         return Simulator(sample, target, given.filters, self.settings, pool).fit()
 

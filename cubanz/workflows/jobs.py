@@ -167,6 +167,7 @@ def _run_on_cluster(
 ) -> Iterator[tuple[Job, JobResult]]:
     """If a worker dies, Dask gives its jobs to another."""
     try:
+        from dask.base import tokenize
         from distributed import Client, as_completed
     except ImportError as error:
         raise CubanzError(f"{option('scheduler')} needs Dask. Install it with: pip install 'cubanz[dask]'") from error
@@ -178,7 +179,7 @@ def _run_on_cluster(
         ) from error
     with client:
         # As a task's result, the model goes to each worker once, and is made again if they all die.
-        shared = client.submit(_itself, model, key=f"model-{model.hash}")
+        shared = client.submit(_itself, model, key=f"model-{tokenize(model.provenance())}")
         futures = {
             client.submit(_run_on_worker, job, shared, threads, on_command_line(), pure=False): job for job in jobs
         }

@@ -73,6 +73,7 @@ def train(catalog: str, output: str, method: str, settings: tuple[str, ...], see
 )
 @click.option("--pdf", metavar="FILE.hdf5", help="Also write each p(z), in the layout of qp.")
 @click.option("--keep", metavar="COLUMNS", default="", help="Columns to pass through, with commas between.")
+@click.option("--peaks", is_flag=True, help="Add the two highest peaks of p(z), and the second's probability.")
 @click.option("--rest-frame", metavar="U,V,J", default="", help="Add absolute AB magnitudes in these bands.")
 @click.option("--model-fluxes", is_flag=True, help="Add the best-fitting spectrum's flux in each band, in nJy.")
 @click.option("--at-redshift", metavar="COLUMN", help="Fit that spectrum at these redshifts. Default: at z_phot.")

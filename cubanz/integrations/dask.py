@@ -72,6 +72,7 @@ def predict_partitions(
     frame: Any,
     *,
     keep: str | Sequence[str] = (),
+    peaks: bool = False,
     at_redshift: str | None = None,
     rest_frame: str | Sequence[str] = (),
     model_fluxes: bool = False,
@@ -90,6 +91,8 @@ def predict_partitions(
         The objects to measure. Only the columns that are needed are read.
     keep : str or list of str, optional
         Columns to pass through, beside the ids and positions.
+    peaks : bool, default False
+        Whether to add the two highest peaks of p(z): `z_mode`, `z_second` and its probability `p_second`.
     at_redshift : str, optional
         A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
     rest_frame : str or list of str, optional
@@ -122,7 +125,7 @@ def predict_partitions(
         )
     kept = name_list(keep)
     options = ColumnOptions.of(columns)
-    wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
+    wanted = PredictOptions.of(peaks=peaks, at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
     if (hats := getattr(frame, "hc_structure", None)) is not None:
         kept += (hats.catalog_info.ra_column, hats.catalog_info.dec_column)
     empty = frame.meta if hats is not None else frame._meta

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import html
 import inspect
 import io
 import json
@@ -10,20 +9,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Never, Protocol, Self, TypeVar
 
 from .. import __version__
 from .._util.atomic import PathName, whole_file
 from .._util.names import name_list
-from .._util.settings import Seeded, SettingsT, parameters_section, parse_settings, setting_values
+from .._util.settings import SettingsT, parameters_section, parse_settings, setting_values
 from .._util.threads import Pool
 from ..catalog.options import ColumnOptions
 from ..catalog.stream import Reader
-from ..errors import CubanzError, listed, option
+from ..errors import CubanzError, option
 from ..io.rows import PIECE_ROWS
 from ..io.source import Chunk, Source
 from ..pdfs.base import Pdfs
 from ..results import Flag
+from .display import Summary
 from .extras import Extra, PredictOptions
 from .prediction import Prediction
 from .saving.modelfile import ModelFile, refusing_damage, to_bytes
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
     from ..coverage.zero_points import ZeroPoints
-
-SHOWN_SCORES = ("rows", "nmad", "outliers", "cde_loss", "coverage68", "accuracy", "log_loss")
 
 
 class Fitted(Protocol):
@@ -88,7 +86,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
     PRESET: ClassVar[dict[str, Any]] = {}  # settings whose defaults differ from those in SETTINGS
     FITTED: ClassVar[Any]  # the type of `fitted`
     TAKES: ClassVar[tuple[str, ...]]  # which of spectra, target, filters, label and features `fit` accepts
-    COLUMNS: ClassVar[dict[str, str]]  # the description of each result column
+    COLUMNS: ClassVar[dict[str, str]]  # the description of each column that every model of the method gives
     FLAGS: ClassVar[Flag]  # those that the method can set
 
     settings: SettingsT
@@ -130,7 +128,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         """A likely reason why most of these rows are outside the training set's coverage."""
 
     def extras(self, source: Source, wanted: PredictOptions) -> list[Extra]:
-        """What gives the columns that these options add to COLUMNS, for this catalogue."""
+        """What gives the columns that these options add to `result_columns`, for this catalogue."""
         if given := wanted.given():
             raise CubanzError(f"{option(next(iter(given)))} does not apply to the method {self.method}. Leave it out.")
         return []
@@ -155,6 +153,11 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         return self.settings.seed
 
     @property
+    def result_columns(self) -> dict[str, str]:
+        """The description of each column that this trained model gives."""
+        return self.COLUMNS
+
+    @property
     def piece_rows(self) -> int:
         """How many rows `answer` is given at once."""
         return PIECE_ROWS
@@ -177,7 +180,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
     def fit(
         self,
         catalog: Any,
-        *,
+        *arrays: Never,
         spectra: Any = None,
         radius: float | None = None,
         weights: Any = None,
@@ -197,6 +200,8 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         ----------
         catalog : path or table
             Photometry with any spectroscopic redshifts, or for `StarGalaxy`, features with a label.
+        *arrays
+            Refused. For ``fit(X, y)``, use `cubanz.integrations.sklearn.PhotoZRegressor`.
         spectra : path or table, optional
             Redshifts to match to the catalogue by position, or by id where either lacks positions.
         radius : float, default 1
@@ -235,6 +240,11 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         >>> cubanz.create("annz", committee=1).fit(train[:500]).bands
         ('u', 'g', 'r', 'i', 'z')
         """
+        if arrays:
+            raise CubanzError(
+                "fit takes one table with named columns, and its other arguments by keyword. For plain arrays of "
+                "magnitudes and redshifts, as in fit(X, y), use cubanz.integrations.sklearn.PhotoZRegressor."
+            )
         given = FitArguments(
             catalog=catalog,
             weights=weights,
@@ -271,6 +281,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         *,
         threads: int | None = None,
         keep: str | Sequence[str] = (),
+        peaks: bool = False,
         at_redshift: str | None = None,
         rest_frame: str | Sequence[str] = (),
         model_fluxes: bool = False,
@@ -288,6 +299,8 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
             By default, one for each core. The result is the same at any count.
         keep : str or list of str, optional
             Columns to pass through, beside the ids and positions.
+        peaks : bool, default False
+            Whether to add the two highest peaks of p(z): `z_mode`, `z_second` and its probability `p_second`.
         at_redshift : str, optional
             A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
         rest_frame : str or list of str, optional
@@ -308,7 +321,9 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
         >>> result.colnames[:5]
         ['RA', 'DEC', 'Z', 'z_phot', 'z_mean']
         """
-        wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
+        wanted = PredictOptions.of(
+            peaks=peaks, at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes
+        )
         return Prediction(self, catalog, keep, ColumnOptions.of(columns), wanted).table(threads)
 
     def info(self) -> dict[str, Any]:
@@ -369,28 +384,20 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
             return partial(type(self), **vars(self.settings)), ()
         return _from_bytes, (type(self), self._saved.contents)
 
-    def _summary(self) -> tuple[str, dict[str, str]]:
-        """The call that makes such a model, and what it has learnt."""
-        defaults: Seeded = self.SETTINGS(**self.PRESET)
-        changed = [
-            f"{name}={value!r}" for name, value in vars(self.settings).items() if value != getattr(defaults, name)
-        ]
-        call = f"{type(self).__name__}({', '.join(changed)})"
-        if self._saved is None:
-            return call, {}
-        about = self.fitted.about()
-        facts = {name: listed(about[name], 12) for name in ("bands", "features") if name in about}
-        scores = [f"{name} {value:.4g}" for name, value in self.held_out.items() if name in SHOWN_SCORES]
-        return call, facts | {"held out": listed(scores)}
+    def _summary(self) -> Summary:
+        return Summary.of(
+            name=type(self).__name__,
+            settings=self.settings,
+            defaults=self.SETTINGS(**self.PRESET),
+            about=self.fitted.about() if self._saved else {},
+            held_out=self.held_out if self._saved else {},
+        )
 
     def __repr__(self) -> str:
-        call, facts = self._summary()
-        return "\n".join([call, *(f"  {name}: {text}" for name, text in facts.items())])
+        return self._summary().text()
 
     def _repr_html_(self) -> str:
-        call, facts = self._summary()
-        rows = "".join(f"<tr><th>{name}</th><td>{html.escape(text)}</td></tr>" for name, text in facts.items())
-        return f"<p><code>{html.escape(call)}</code></p><table>{rows or '<tr><td>untrained</td></tr>'}</table>"
+        return self._summary().html()
 
 
 @lru_cache(maxsize=4)

@@ -11,6 +11,7 @@ from ..errors import CubanzError, option
 from ..io.source import Chunk, Field, Source
 from ..io.values import as_floats
 from ..pdfs.base import Pdfs
+from ..pdfs.peaks import two_highest_peaks
 from ..photometry import Photometry
 from ..sed.physics import COSMOLOGY
 from ..templatefit.rest_frame import RestFrame
@@ -21,17 +22,20 @@ from .fitted import RedshiftModel
 class PredictOptions:
     """What a prediction is asked for beyond its method's columns. Each is a keyword of `predict`, and off if false."""
 
+    peaks: bool = False
     at_redshift: str | None = None
     rest_frame: tuple[str, ...] = ()
     model_fluxes: bool = False
 
     @classmethod
-    def of(cls, *, at_redshift: str | None, rest_frame: str | Sequence[str] | None, model_fluxes: bool) -> Self:
+    def of(
+        cls, *, peaks: bool, at_redshift: str | None, rest_frame: str | Sequence[str] | None, model_fluxes: bool
+    ) -> Self:
         """From a caller's keywords."""
         if not isinstance(at_redshift, str | None):
             raise CubanzError(f"{option('at_redshift')} takes a column's name, not a {type(at_redshift).__name__}.")
         bands = tuple(dict.fromkeys(name_list(rest_frame)))
-        return cls(at_redshift=at_redshift, rest_frame=bands, model_fluxes=bool(model_fluxes))
+        return cls(peaks=bool(peaks), at_redshift=at_redshift, rest_frame=bands, model_fluxes=bool(model_fluxes))
 
     def given(self) -> dict[str, Any]:
         """The options that are on, by name."""
@@ -50,6 +54,23 @@ class Extra(Protocol):
 
     def columns(self, read: Chunk, inputs: Any, results: Chunk, pdfs: Pdfs | None) -> Chunk:
         """For one piece, from its columns as read, the model's inputs, and the model's answer. Safe in threads."""
+
+
+class PeakColumns:
+    """The two highest peaks of each p(z)."""
+
+    def __init__(self) -> None:
+        self.needs: list[str] = []
+        self.meta: dict[str, str] = {}
+        self.fields = {
+            "z_mode": Field(description="Redshift of the highest peak of p(z)"),
+            "z_second": Field(description="Redshift of the next peak, or NaN if there is only one"),
+            "p_second": Field(description="Probability of the peak at z_second"),
+        }
+
+    def columns(self, read: Chunk, inputs: Photometry, results: Chunk, pdfs: Pdfs | None) -> Chunk:
+        assert pdfs is not None  # every redshift method gives them
+        return dict(zip(self.fields, two_highest_peaks(pdfs), strict=True))
 
 
 class FitColumns:
@@ -98,7 +119,7 @@ class FitColumns:
 
 def redshift_extras(model: RedshiftModel[Any], source: Source, wanted: PredictOptions) -> list[Extra]:
     """What gives the columns that these options add to a redshift model's, in order."""
-    extras: list[Extra] = []
+    extras: list[Extra] = [PeakColumns()] if wanted.peaks else []
     if fitted := [name for name in wanted.given() if name in ("at_redshift", "rest_frame", "model_fluxes")]:
         extras.append(FitColumns(model, source, wanted, option(fitted[0])))
     return extras

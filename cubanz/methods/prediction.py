@@ -32,7 +32,9 @@ class Predictor(Protocol):
     """What a prediction needs of a trained model. `Estimator` describes each member."""
 
     method: ClassVar[str]
-    COLUMNS: ClassVar[dict[str, str]]
+
+    @property
+    def result_columns(self) -> dict[str, str]: ...
 
     @property
     def piece_rows(self) -> int: ...
@@ -121,7 +123,7 @@ class Prediction:
         self.reader = model.reader(catalog, options)
         self.source = source = self.reader.source
         self.meta = model.provenance() | ({"WHERE": options.where} if options.where else {})
-        self.results = {name: Field(description=text) for name, text in model.COLUMNS.items()}
+        self.results = {name: Field(description=text) for name, text in model.result_columns.items()}
         self._extras = model.extras(source, wanted)
         for extra in self._extras:
             self.results |= extra.fields

@@ -52,6 +52,10 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         return self.fitted.origin.bands
 
     @property
+    def result_columns(self) -> dict[str, str]:
+        return self.COLUMNS | self.fitted.further_columns
+
+    @property
     def zero_points(self) -> ZeroPoints | None:
         return self.fitted.zero_points
 
@@ -74,6 +78,7 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         *,
         threads: int | None = None,
         keep: str | Sequence[str] = (),
+        peaks: bool = False,
         at_redshift: str | None = None,
         rest_frame: str | Sequence[str] = (),
         model_fluxes: bool = False,
@@ -91,6 +96,8 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
             By default, one for each core.
         keep : str or list of str, optional
             Columns to pass through to `ancillary`.
+        peaks : bool, default False
+            Whether to add the two highest peaks of p(z): `z_mode`, `z_second` and its probability `p_second`.
         at_redshift : str, optional
             A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
         rest_frame : str or list of str, optional
@@ -110,7 +117,9 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         >>> model.predict_pdf(test).quantile([0.05, 0.95]).shape
         (2000, 2)
         """
-        wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
+        wanted = PredictOptions.of(
+            peaks=peaks, at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes
+        )
         return Prediction(self, catalog, keep, ColumnOptions.of(columns), wanted).pdfs(threads)
 
     def evaluate(self, catalog: Any, *, weights: Any = None, threads: int | None = None, **columns: Any) -> Scores:

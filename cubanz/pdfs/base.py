@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from os import PathLike
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +52,7 @@ class Pdfs(ABC):
     2
     """
 
+    LINEAR: ClassVar[bool] = False  # whether p(z) is linear between its knots
     ancillary: dict[str, np.ndarray]  # columns that `write` puts beside each p(z)
     meta: Mapping[str, object] = MappingProxyType({})
 
@@ -72,6 +73,10 @@ class Pdfs(ABC):
     @abstractmethod
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         """The quantiles and then the mean, of shape (k + 1, galaxies). `levels` has shape (k, 1) or (k, galaxies)."""
+
+    @abstractmethod
+    def _knots(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rising redshifts that resolve every peak, and the density at them. Both have shape (galaxies, k)."""
 
     @classmethod
     @abstractmethod

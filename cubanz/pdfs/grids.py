@@ -39,6 +39,8 @@ def _blur(nodes: bytes, width: float) -> tuple[np.ndarray, int]:
 class Grids(Pdfs):
     """Each p(z) is linear between the nodes `z`, and zero outside them."""
 
+    LINEAR = True
+
     def __init__(self, z: np.ndarray, tiles: np.ndarray, rows: int) -> None:
         self.z = z
         self._tiles = tiles
@@ -85,6 +87,10 @@ class Grids(Pdfs):
 
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         return kernels.grid_quantiles(self._tiles, self.z, len(self), levels)
+
+    def _knots(self) -> tuple[np.ndarray, np.ndarray]:
+        densities = self.densities
+        return np.broadcast_to(self.z, densities.shape), densities
 
     def erase(self, rows: np.ndarray) -> None:
         block, lane = np.divmod(np.flatnonzero(rows), BLOCK)

@@ -13,6 +13,8 @@ from .qp import QpLayout
 # Where the p(z) of a galaxy with no estimate ends. qp finds quantiles on one grid that spans all the mixtures of a
 # file, so a higher end would coarsen those of the other galaxies.
 BROAD_TOP = 2.0
+KNOT_OFFSETS = np.linspace(-4, 4, 17, dtype=np.float32)  # in widths from each mean; two peaks are over a width apart
+KNOT_GAP = 0.02  # in the narrowest width. Between closer knots, rounding would decide whether p(z) rises
 
 
 class Mixtures(Pdfs):
@@ -57,6 +59,14 @@ class Mixtures(Pdfs):
 
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         return kernels.mixture_quantiles(self.batch, levels)
+
+    def _knots(self) -> tuple[np.ndarray, np.ndarray]:
+        z = self.means[:, :, None] + self.stds[:, :, None] * KNOT_OFFSETS
+        z = np.maximum(z.reshape(len(self), -1), 0, order="C")
+        z.sort(axis=1)
+        gaps = np.arange(z.shape[1], dtype=np.float32) * (KNOT_GAP * self.stds.min(axis=1, keepdims=True))
+        z = np.maximum.accumulate(z - gaps, axis=1) + gaps
+        return z, self.pdf(z)
 
     def erase(self, rows: np.ndarray) -> None:
         self.batch[:, :, rows] = np.nan

@@ -123,6 +123,7 @@ def predict_files(
     *,
     pdf: PathName | None = None,
     keep: str | Sequence[str] = (),
+    peaks: bool = False,
     at_redshift: str | None = None,
     rest_frame: str | Sequence[str] = (),
     model_fluxes: bool = False,
@@ -150,6 +151,8 @@ def predict_files(
         An .hdf5 file for the p(z). In a folder's run, the ending of each p(z) file's name, or a folder for them.
     keep : str or list of str, optional
         Columns to pass through, beside the ids and positions.
+    peaks : bool, default False
+        Whether to add the two highest peaks of p(z): `z_mode`, `z_second` and its probability `p_second`.
     at_redshift : str, optional
         A column of redshifts at which to fit spectra, in place of `z_phot`. It adds `z_fit` and `chi2_fit`.
     rest_frame : str or list of str, optional
@@ -190,7 +193,7 @@ def predict_files(
         raise CubanzError("The list of catalogues is empty.")
     kept = name_list(keep)
     options = ColumnOptions.of(columns)
-    wanted = PredictOptions.of(at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
+    wanted = PredictOptions.of(peaks=peaks, at_redshift=at_redshift, rest_frame=rest_frame, model_fluxes=model_fluxes)
     target = _absolute(out)
     pdf_target = _absolute(pdf) if pdf else None
     # A shell may have made one name of a glob, so it is the output that says whether a folder is meant.

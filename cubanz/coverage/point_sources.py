@@ -26,21 +26,27 @@ DESCRIPTIONS = {
     "p_qso": "Probability of being a quasar, among objects like the training file's",
 }
 FEWEST_OF_A_CLASS = 30  # fewer leave none to hold out
+SCARCE_STARS = 0.05  # for each galaxy; fewer are a galaxy survey's mistakes, and unlike most stars
 MOST_LABELLED = 100_000  # so small a network gains nothing from more
 # Larger networks, or more, gained nothing on splits of the training set of SDSS's classes.
-HIDDEN = (32, 32)
+HIDDEN = (32, 32, 32)
 COMMITTEE = 2
 FEWEST_GALAXIES = 800  # a third of fewer cannot set the simulated stars' threshold
+SIMULATED_GALAXIES = 12_000  # a third of them set the threshold to about 0.1%
 GALAXY_SCATTER = 0.03  # of the flux; real galaxies stray so far from simulated ones
 
 
 def _planes(photometry: Photometry, tiles: np.ndarray) -> np.ndarray:
-    """What the classifiers take in: the colours, the magnitudes and any features. NaN is missing."""
+    """What the classifiers take in: the magnitudes and any features. NaN is missing."""
     magnitudes = np.where(
         np.isnan(photometry.flux), np.nan, to_planes(tiles[:, : len(photometry.bands)], len(photometry))
     )
-    features = getattr(photometry, "features", None)
-    return magnitudes if features is None else np.vstack([magnitudes, features])
+    return magnitudes if photometry.features is None else np.vstack([magnitudes, photometry.features])
+
+
+def _object_numbers(photometry: Photometry) -> np.ndarray:
+    """A label for each row, which its copies share, so that a split keeps them together."""
+    return np.nansum(photometry.flux, axis=0, dtype=float)
 
 
 def _classifier(
@@ -53,8 +59,7 @@ def _classifier(
     photometry = sample.photometry.take(rows)
     planes = _planes(photometry, bands.tiles(photometry))
     labelled = LabelledRows(planes, chosen[rows].astype(np.float32), np.ones(len(rows), np.float32))
-    repeats = np.unique(np.nan_to_num(photometry.flux), axis=1, return_inverse=True)[1]
-    training, held_out = map(labelled.take, split(repeats, held_out_count(len(rows)), rng))
+    training, held_out = map(labelled.take, split(_object_numbers(photometry), held_out_count(len(rows)), rng))
     return Classifier.fit(training, held_out, HIDDEN, COMMITTEE, rng, pool, pairs=bands.colours(2))
 
 
@@ -64,16 +69,32 @@ def _simulated_galaxies(
     """Galaxies as this catalogue would see them."""
     catalogue = sample.photometry.take(rng.permutation(np.flatnonzero(sample.photometry.measurable()))[:SAMPLE_ROWS])
     simulation = Simulation.of(catalogue, typical_noise(catalogue), curves, rng, None, ab_offsets)
-    galaxies = simulation.galaxies(SAMPLE_ROWS, rng).photometry
+    galaxies = simulation.galaxies(SIMULATED_GALAXIES, rng).photometry
     scatter = np.exp(GALAXY_SCATTER * rng.standard_normal(galaxies.flux.shape, np.float32))
     return replace(galaxies, flux=galaxies.flux * scatter).take(galaxies.measurable())
+
+
+def _simulated_stars(
+    sample: Sample,
+    with_spectra: np.ndarray,
+    bands: AsinhTransform,
+    curves: list[Curve],
+    ab_offsets: Sequence[float],
+    rng: np.random.Generator,
+) -> SimulatedStars:
+    """Trained against the galaxies `with_spectra`. If those are few, they only check it, and others are simulated."""
+    real = sample.photometry.take(rng.permutation(np.flatnonzero(with_spectra))[:SAMPLE_ROWS])
+    few = len(real) < FEWEST_GALAXIES
+    galaxies = _simulated_galaxies(sample, curves, ab_offsets, rng) if few else real
+    training, held_out = map(galaxies.take, split(_object_numbers(galaxies), len(galaxies) // 3, rng))
+    return SimulatedStars.fit(training, [held_out, real] if few else [held_out], bands, curves, ab_offsets, rng)
 
 
 @dataclass(frozen=True)
 class PointSources:
     """`stars` gives the probability of a star, and `quasars` that of a quasar if it is no star.
 
-    `simulated` finds stars where they had no labels. A model that was trained on quasars does not flag them.
+    `simulated` finds stars where few or none had labels. A model that was trained on quasars does not flag them.
     """
 
     stars: Classifier | None
@@ -133,15 +154,11 @@ class PointSources:
         stars = _classifier(sample, bands, is_star, is_galaxy | is_quasar, rng, pool)
         quasars = _classifier(sample, bands, is_quasar, is_galaxy, rng, pool)
         trained_on_quasars = bool((is_quasar & ~sample.not_galaxies).any())
+        scarce = not stars or is_star.sum() < SCARCE_STARS * is_galaxy.sum()
         simulated = None
         # Real quasars can have a star's colours, so only labels may overrule a model that was trained on them.
-        if curves and not stars and not trained_on_quasars and measurable.any():
-            if with_spectra.sum() >= FEWEST_GALAXIES:
-                galaxies = sample.photometry.take(rng.permutation(np.flatnonzero(with_spectra))[:SAMPLE_ROWS])
-            else:
-                galaxies = _simulated_galaxies(sample, curves, ab_offsets, rng)
-            training, held_out = map(galaxies.take, split(np.arange(len(galaxies)), len(galaxies) // 3, rng))
-            simulated = SimulatedStars.fit(training, held_out, bands, curves, ab_offsets, rng)
+        if curves and scarce and not trained_on_quasars and measurable.any():
+            simulated = _simulated_stars(sample, with_spectra, bands, curves, ab_offsets, rng)
         if not (stars or quasars or simulated):
             return None
         found = cls(stars=stars, quasars=quasars, simulated=simulated, flags_quasars=not trained_on_quasars)

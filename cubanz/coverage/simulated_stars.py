@@ -21,11 +21,16 @@ FALSE_ALARMS = 0.004  # of held-out galaxies; the coverage flags up to 1.4% more
 COMMON_TEMPERATURES = (3000, 7000)  # in K: M to F dwarfs, which are nearly all of a survey's stars
 RARE_SHARE = 0.1  # how often any other spectrum is drawn, beside one of those
 SCATTER = 0.03  # of the flux: a real star lies between the bundled ones, and is a little reddened
+# A share of the galaxies are scattered by up to so much, in the log of the flux. Otherwise nothing shows the network
+# that a galaxy with one bad measurement, far from both kinds, is no star.
+OUTLIER_SHARE = 0.4
+OUTLIER_SCATTER = 0.4
+UNKNOWN_ERROR = 0.2  # of a band's softening, which is a tenth of a faint object's flux in a catalogue without errors
 # These found the most stars in the training set of SDSS's classes, for their time.
 HIDDEN = (16, 16)
 SOFT_LIMIT = 4
 EXAMPLES = 16_384  # of each kind
-PASSES = 8
+PASSES = 16
 RATE = 1.5
 DROP_RATE = 0.1  # the share of examples that lose bands, so that such galaxies are not taken for stars
 
@@ -72,15 +77,18 @@ class SimulatedStars:
     def fit(
         cls,
         training: Photometry,
-        held_out: Photometry,
+        held_out: Sequence[Photometry],
         bands: AsinhTransform,
         curves: Sequence[Curve],
         ab_offsets: Sequence[float],
         rng: np.random.Generator,
     ) -> Self:
-        """From galaxies in random order: some to train on, and others that set the threshold."""
+        """From galaxies in random order. At most FALSE_ALARMS of each `held_out` set lie above its threshold."""
         galaxies = degraded(training.take(np.arange(EXAMPLES) % len(training)), rng, DROP_RATE, 0)
-        stars = stars_like(galaxies, star_fluxes(curves, ab_offsets), bands.softening, rng)
+        stars = stars_like(galaxies, star_fluxes(curves, ab_offsets), UNKNOWN_ERROR * bands.softening, rng)
+        outliers = np.flatnonzero(rng.random(EXAMPLES) < OUTLIER_SHARE)
+        scatter = rng.uniform(0, OUTLIER_SCATTER, len(outliers))
+        galaxies.flux[:, outliers] *= np.exp(scatter * rng.standard_normal((len(bands), len(outliers))))
         tiles = np.concatenate([bands.tiles(galaxies), bands.tiles(stars)])
         blocks = EXAMPLES // BLOCK
         some = tiles[: blocks // 8]
@@ -96,6 +104,7 @@ class SimulatedStars:
             batches = np.hstack([plan.batches(rng), blocks + plan.batches(rng)])
             trainer.run(examples, batches, RATE * plan.rates(done, PASSES))
         finder = cls(inputs, HIDDEN, np.array(network.weights), 0.0)
-        outputs = finder._outputs(bands.tiles(held_out), len(held_out))
+        outputs = (finder._outputs(bands.tiles(part), len(part)) for part in held_out if len(part))
+        limits = [np.quantile(values, 1 - FALSE_ALARMS, method="weibull") for values in outputs]
         # Never below even odds, however far the galaxies lie from the stars.
-        return replace(finder, threshold=max(float(np.quantile(outputs, 1 - FALSE_ALARMS, method="weibull")), 0.0))
+        return replace(finder, threshold=float(np.max(limits, initial=0)))

@@ -136,7 +136,7 @@ TWO_MASS_MARKERS = ("allwise", "wise", "2mass", "_2mass", "2masx")  # VizieR's c
 # In each of these lists, the first that a catalogue has is taken.
 REDSHIFTS = (
     "z_spec", "zspec", "specz", "spec_z", "zsp", "specz_redshift", "z_spectro", "redshift", "z_true", "ztrue",
-    "true_z", "true_redshift", "redshift_true", "zs", "z",
+    "true_z", "true_redshift", "redshift_true", "zs", "z", "z_noqso",
 )  # fmt: skip
 ESTIMATES = ("z_phot", "zphot", "photoz", "photo_z", "z_b", "z_best", "z_peak", "zmode", "z_mode", "zph", "z_median")
 EXTINCTIONS = (
@@ -145,6 +145,10 @@ EXTINCTIONS = (
 )  # fmt: skip
 SPECTRAL_CLASSES = ("class", "spcl", "spectype")
 REDSHIFT_WARNINGS = ("zwarning", "zwarn")
+# What DESI, SDSS and VIPERS call the positions of their spectra.
+SPECTRUM_POSITIONS = (("target_ra", "target_dec"), ("plug_ra", "plug_dec"), ("alpha", "delta"))
+# Names that two files may give to the same ids.
+OBJECT_IDS = (("bestobjid",), ("objid",), ("objectid",), ("object_id",), ("obj_id",), ("id",))
 # By survey and band, what is added to an archive's magnitudes to put them on the AB system.
 AB_OFFSETS = {("SDSS", "u"): -0.04, ("SDSS", "z"): 0.02}
 PHOTOMETRIC_SYSTEM = "photsys"  # the Legacy Surveys' north and south use different telescopes

@@ -187,9 +187,14 @@ def find_redshift(source: Source, layout: Layout) -> str | None:
     """The column of spectroscopic redshifts, if there is one."""
     if layout.options.redshift:
         return source.column(layout.options.redshift, option("redshift"))
-    spare = [name for name in source.names if name not in layout.used and not source.fields[name].width]
+    return redshift_among(source, [name for name in source.names if name not in layout.used]) or layout.last_column
+
+
+def redshift_among(source: Source, names: Sequence[str]) -> str | None:
+    """The one of these columns whose name is most usual for spectroscopic redshifts, if there is one."""
+    spare = [name for name in names if not source.fields[name].width]
     for usual in REDSHIFTS:
         for name in (name for name in spare if name.lower() == usual):
             if usual != "z" or not np.abs(source.typical(name)) > 8:
                 return name
-    return layout.last_column
+    return None

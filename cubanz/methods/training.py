@@ -24,11 +24,21 @@ from .contract import FitArguments
 from .fitted import RedshiftModel, StateT
 
 FEWEST_SPECTRA = 20  # fewer leave too few to hold out
+MOST_UNLABELLED = 100_000  # rows without spectra only show where galaxies lie in colour, and more add little
 
 
 def training_sample(given: FitArguments, use_errors: bool) -> Sample:
-    """Every row of the catalogue that `fit` was given, with its bands in order of wavelength if that is known."""
-    sample = read_sample(given.catalog, given.options, weights=given.weights, errors=use_errors)
+    """The catalogue's rows with spectra, and a sample of the rest. Bands are in order of wavelength, if it is known."""
+    sample = read_sample(
+        given.catalog,
+        given.options,
+        weights=given.weights,
+        errors=use_errors,
+        features=given.features,
+        spectra=given.spectra,
+        radius=given.radius,
+        most_unlabelled=MOST_UNLABELLED,
+    )
     if len(sample.photometry.bands) < 3:
         source = sample.reader.source
         raise CubanzError(

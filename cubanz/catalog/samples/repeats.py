@@ -79,7 +79,8 @@ def _same_place(vectors: np.ndarray) -> np.ndarray:
     return _components(len(rows), np.hstack([[rows, first], distinct[close.T]])) if len(close) else first
 
 
-def _redshifts_agree(first: np.ndarray, z: np.ndarray) -> np.ndarray:
+def redshifts_agree(first: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """For each row, whether the redshifts of all rows with its label in `first` agree. NaN agrees with any."""
     lowest = np.full(len(z), np.inf)
     highest = np.full(len(z), -np.inf)
     np.fmin.at(lowest, first, z)
@@ -100,7 +101,7 @@ def repeat_groups(columns: Chunk, planes: np.ndarray, z: np.ndarray | None = Non
     found = [_first_rows(row_hashes(np.nan_to_num(planes, nan=0).view(np.uint32)))]
     if names := first_present(IDS, list(columns)):
         first = _same_text([columns[name] for name in names])
-        found.append(first if z is None else np.where(_redshifts_agree(first, z), first, rows))
+        found.append(first if z is None else np.where(redshifts_agree(first, z), first, rows))
     if (vectors := sky_directions(columns)) is not None:
         found.append(_same_place(vectors))
     elif names := first_present(POSITIONS, list(columns)):

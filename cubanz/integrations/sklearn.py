@@ -133,9 +133,9 @@ class PhotoZRegressor(RegressorMixin, BaseEstimator):
     def _validated(self, X: ArrayLike, y: Any = "no_validation", *, reset: bool, **checks: Any) -> Any:
         """What scikit-learn's `validate_data` gives, with NaN where X is masked."""
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(float).filled(np.nan)
+            X = np.ma.filled(X.astype(float), np.nan)
         if isinstance(y, np.ma.MaskedArray):
-            y = y.astype(float).filled(np.nan)
+            y = np.ma.filled(y.astype(float), np.nan)
         return validate_data(self, X, y, reset=reset, dtype=np.float64, ensure_all_finite=False, **checks)
 
     def _learn_columns(self, X: np.ndarray) -> None:

@@ -81,6 +81,24 @@ def test_the_command_matches_spectra_and_writes_every_output(run):
     assert cubanz.load("m.cubanz").info()["spectra"] == 500
 
 
+def test_z_spec_follows_the_classes_and_quality_flags_of_a_text_file(tmp_path):
+    table = survey(400, 400)
+    table["class"] = "GALAXY"
+    table["zwarning"] = 4 * (np.arange(400) < 30)
+    table.write(tmp_path / "in.csv")
+    result = cubanz.run(tmp_path / "in.csv", settings=QUICK)
+    np.testing.assert_array_equal(np.isnan(result["z_spec"]), np.arange(400) < 30)
+
+
+def test_spectra_match_by_id_and_redshift_names_their_own_column():
+    table = survey(400, 400)
+    spectra = Table({"id": table["id"][:300], "mine": table["redshift"][:300]})
+    table.remove_columns(["redshift", "ra", "dec"])
+    result = cubanz.run(table, spectra=spectra, redshift="mine", settings=QUICK)
+    np.testing.assert_array_equal(result["z_spec"][:300], spectra["mine"].astype(np.float32))
+    assert np.isnan(result["z_spec"][300:]).all()
+
+
 def test_an_input_column_called_z_spec_does_not_clash():
     table = survey(400, 300)
     table.rename_column("redshift", "z_spec")

@@ -1,5 +1,6 @@
 """p(z) for the galaxies that a model was trained on, from models that never saw their spectra."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,11 @@ import numpy as np
 from .._util.messages import held_back, log, progress, warn
 from .._util.threads import Pool
 from ..assess.metrics import ScoredGalaxies, Scores
+from ..catalog.opening import open_catalog
+from ..catalog.options import ColumnOptions
+from ..catalog.reader import PhotometryReader
+from ..catalog.samples.crossmatch import CrossMatch
+from ..catalog.samples.quality import RedshiftColumns
 from ..catalog.samples.repeats import row_hashes
 from ..catalog.samples.sample import Sample
 from ..errors import CubanzError
@@ -23,6 +29,8 @@ from ..pdfs.base import Pdfs
 from ..pdfs.mixtures import Mixtures
 from ..photometry import Photometry, Spectra
 from ..results import result_columns
+
+Lookup = RedshiftColumns | CrossMatch | None
 
 FOLDS = 4  # each model then has three quarters of the spectra, which costs a few percent in NMAD
 FOLD_COMMITTEE = 2  # networks; more cost far more time than they gain in NMAD
@@ -131,21 +139,33 @@ class OutOfFold:
 class _SpectroscopicRedshifts:
     """The column z_spec."""
 
-    def __init__(self, lookup: Any) -> None:
+    def __init__(self, lookup: Lookup, source: Source) -> None:
         self._lookup = lookup
+        self._spelling = {name: source.column(name, "z_spec") for name in lookup.columns} if lookup else {}
         self.fields = {"z_spec": Field(description="Spectroscopic redshift, or NaN")}
-        self.needs = list(lookup.columns) if lookup else []
+        self.needs = list(self._spelling.values())
         self.meta: dict[str, str] = {}
 
     def columns(self, read: Chunk, inputs: Photometry, results: Chunk, pdfs: Pdfs | None) -> Chunk:
-        z = self._lookup.redshifts(read) if self._lookup else np.full(len(inputs), np.nan)
-        return {"z_spec": z.astype(np.float32)}
+        if self._lookup is None:
+            return {"z_spec": np.full(len(inputs), np.nan, np.float32)}
+        return {"z_spec": self._lookup.redshifts({name: read[own] for name, own in self._spelling.items()})}
+
+
+class _LookupReader(PhotometryReader):
+    """Also keeps the types of the ids, positions and classes by which a row's spectrum is found."""
+
+    lookup_columns: Sequence[str] = ()
+
+    @property
+    def exact(self) -> list[str]:
+        return [*super().exact, *self.lookup_columns]
 
 
 class OutOfFoldModel(CuBANz):
     """A trained model for the catalogue that it was trained on. It adds z_spec, and answers out of fold."""
 
-    def __init__(self, model: CuBANz, out_of_fold: OutOfFold | None, lookup: Any) -> None:
+    def __init__(self, model: CuBANz, out_of_fold: OutOfFold | None, lookup: Lookup) -> None:
         vars(self).update(vars(model))
         self.model = model
         self.out_of_fold = out_of_fold
@@ -156,6 +176,14 @@ class OutOfFoldModel(CuBANz):
 
     def provenance(self) -> dict[str, Any]:
         return super().provenance() | {"SPECTRA": self.lookup.digest if self.lookup else "none"}
+
+    def reader(self, catalog: Any, options: ColumnOptions) -> PhotometryReader:
+        if isinstance(self.lookup, CrossMatch):
+            options = replace(options, redshift=None)  # it names a column of the spectra's file
+        origin = self.fitted.origin
+        reader = _LookupReader(open_catalog(catalog, options, origin), options, origin)
+        reader.lookup_columns = _SpectroscopicRedshifts(self.lookup, reader.source).needs
+        return reader
 
     def answer(self, inputs: Photometry) -> tuple[Chunk, Pdfs]:
         columns, pdfs = super().answer(inputs)
@@ -170,4 +198,4 @@ class OutOfFoldModel(CuBANz):
         return columns, pdfs
 
     def extras(self, source: Source, wanted: PredictOptions) -> list[Extra]:
-        return [_SpectroscopicRedshifts(self.lookup), *super().extras(source, wanted)]
+        return [_SpectroscopicRedshifts(self.lookup, source), *super().extras(source, wanted)]

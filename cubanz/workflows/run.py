@@ -45,7 +45,7 @@ class _SampleKeeper(CuBANz):
 
 
 def _paths(catalog: Any) -> list[PathName]:
-    """The names that were given. None for a table."""
+    """The names that were given. Empty for a table."""
     if isinstance(catalog, str | PathLike):
         return [catalog]
     is_names = isinstance(catalog, list | tuple) and all(isinstance(name, str | PathLike) for name in catalog)
@@ -131,7 +131,7 @@ class Run:
     def _check_columns(self, catalog: Any) -> None:
         """Finds a misspelt column before training, and not after."""
         with held_back():
-            source = open_catalog(catalog, ColumnOptions.of(self.columns), None)
+            source = open_catalog(catalog, ColumnOptions.of(self.columns | {"redshift": None}))
         for name in name_list(self.keep):
             source.column(name, option("keep"))
         if self.wanted.at_redshift:
@@ -158,7 +158,7 @@ class Run:
         sample = keeper.sample
         with Pool(self.threads) as pool:
             out_of_fold = OutOfFold.of(model, sample, None if self.filters is None else str(self.filters), pool)
-        return OutOfFoldModel(model, out_of_fold, getattr(sample, "lookup", None)), sample
+        return OutOfFoldModel(model, out_of_fold, sample.lookup), sample
 
     def _prediction(self, model: OutOfFoldModel, catalog: Any) -> Prediction:
         return Prediction(model, catalog, self.keep, ColumnOptions.of(self.columns), self.wanted)
@@ -191,7 +191,7 @@ class Run:
         """Trains, predicts, and writes whatever was asked for."""
         catalogs, files = self._checked_files()
         model, sample = self._train(catalogs)
-        match_report = getattr(sample, "match_report", None)
+        match_report = sample.match_report
         title = sample.reader.source.label
         del sample  # prediction needs its memory
         if self.out is None:

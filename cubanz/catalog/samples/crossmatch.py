@@ -68,12 +68,10 @@ class CrossMatch:
         return self.read(chunk).accepted()
 
 
-def checked_radius(radius: object, spectra: object) -> float:
-    """The radius in arcseconds. Raises CubanzError if it is out of range, or there are no `spectra` to match."""
+def checked_radius(radius: object) -> float:
+    """The radius in arcseconds. Raises CubanzError if it is out of range."""
     if radius is None:
         return RADIUS
-    if spectra is None:
-        raise CubanzError(f"{option('radius')} is for matching a file of spectra. Give one with {option('spectra')}.")
     if isinstance(radius, bool) or not isinstance(radius, Real) or not 0.001 <= float(radius) <= LARGEST_RADIUS:
         raise CubanzError(
             f"{option('radius')} must be a number of arcseconds from 0.001 to {LARGEST_RADIUS:g}, not {radius}."
@@ -220,11 +218,6 @@ def cross_match(catalog: Source, spectra: object, radius: float, redshift: str |
     if ours and theirs:
         key = ours
         found, degrees = _read_spectra(source, columns, theirs)
-        if np.isnan(degrees).all():
-            raise CubanzError(
-                f"{source.label} has no positions in {' and '.join(theirs.columns)}. Give them in degrees, or remove "
-                "those columns to match by id."
-            )
         rows, keys, report = _by_position(catalog, ours, degrees, radius)
         how = f"within {radius:g} arcsec"
         remedy = _offset_words(report) or "Check that both cover the same sky, with positions in degrees."

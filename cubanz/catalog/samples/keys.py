@@ -1,5 +1,6 @@
 """The positions and ids by which the rows of two tables are matched."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..._util.identifiers import IDS, POSITIONS, first_present
 from ..._util.messages import warn
 from ...errors import CubanzError
+from ...io.rows import Rows
 from ...io.source import Chunk, Source
 from ...io.values import BLANKS, NotANumberError, as_floats, as_text, as_utf8
 from ..conventions import OBJECT_IDS, SPECTRUM_POSITIONS
@@ -19,6 +21,8 @@ def _sexagesimal(column: np.ndarray, name: str, unit: str) -> np.ndarray:
 
     text = np.strings.strip(np.ma.filled(as_text(column), "").astype(str))
     filled = ~np.isin(np.strings.lower(text), BLANKS)
+    if any(re.fullmatch(r"[-+\d.eE]+", angle) for angle in text[filled]):
+        raise CubanzError(f"Column {name} mixes numbers with other text. Give every position in degrees.")
     degrees = np.full(len(text), np.nan)
     try:
         degrees[filled] = Angle(text[filled], unit=unit).degree
@@ -36,11 +40,15 @@ class Positions:
 
     @classmethod
     def of(cls, source: Source) -> "Positions | None":
-        """None if the table has no positions."""
+        """None if the table has no such columns, or they are blank in every row."""
         names = first_present(POSITIONS + SPECTRUM_POSITIONS, _scalars(source))
+        if not names:
+            return None
         scales = {"rad": 180 / np.pi, "radian": 180 / np.pi, "hourangle": 15.0, "h": 15.0}
         units = (source.fields[name].unit.lower() for name in names)
-        return cls(tuple(names), tuple(scales.get(unit, 1.0) for unit in units)) if names else None
+        found = cls(tuple(names), tuple(scales.get(unit, 1.0) for unit in units))
+        filled = any(np.isfinite(found.degrees(piece)).any() for piece in Rows(source, names, names, None))
+        return found if filled else None
 
     def degrees(self, chunk: Chunk) -> np.ndarray:
         """Right ascensions and declinations as two rows, with NaN for blanks and placeholders such as -99 or 0, 0."""

@@ -206,7 +206,7 @@ def read_sample(
     `errors` says whether to use the errors. The redshifts are the catalogue's own, or those of `spectra` matched within
     `radius` arcseconds. Of the rows with neither a redshift nor a class, a random `most_unlabelled` are held.
     """
-    radius = checked_radius(radius, spectra)
+    radius = checked_radius(radius)
     own_options = options if spectra is None else replace(options, redshift=None)
     source = open_all(catalog, lambda one: open_catalog(one, own_options, origin))
     reader = PhotometryReader(source, own_options, origin, errors, features)

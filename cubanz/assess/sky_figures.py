@@ -41,6 +41,7 @@ class SkyView:
         drawn = axes.pcolormesh(self._ra, self._dec, image, **colours)
         axes.set(xlabel="right ascension (deg)", ylabel="declination (deg)", facecolor="0.8")
         axes.xaxis.set_major_formatter(lambda ra, _: f"{round(ra, 6) % 360:.7g}")
+        axes.ticklabel_format(axis="y", useOffset=False)
         axes.invert_xaxis()
         return drawn
 

@@ -5,13 +5,15 @@ from matplotlib.figure import Figure
 
 from .metrics import FEWEST
 from .model_figures import even_bins, panels
-from .sky_figures import SkyView, longitudes
+from .sky_figures import SkyView
 from .styles import COLOURS
 from .totals import Z_BINS, Z_STEP, CatalogTotals, SkyTotals
 
 OBJECTS_IN_PIXEL = 25  # on average, so that the density is good to 20%
 VIEW_POINTS = 600  # along each side of a map, which is about its size on the page
 FINEST_SHARE = 1 / 200  # of a map's side: smaller pixels, as of small fields far apart, could not be seen
+EDGE_POINTS = 4  # along each side of a pixel, which puts them within 12° of one another even on the largest
+LEAST_GAP = 25  # degrees of right ascension; a narrower gap may lie between those points, or near a pole
 WIDE = 1.6  # maps that are wider than this for their height go one above another
 MOST_STRETCHED = 5  # a stripe that is longer than this for its width is not drawn to scale
 
@@ -36,12 +38,15 @@ def redshifts_figure(totals: CatalogTotals, z_spec: np.ndarray | None) -> Figure
 
 
 def _bounds(sky: SkyTotals) -> np.ndarray:
-    """The least and greatest right ascension, then declination, of the pixels' corners, in degrees."""
+    """The range of right ascension, cut at its widest gap, and that of declination, in degrees."""
     from astropy_healpix import boundaries_lonlat
 
-    ra, dec = (angle.deg.ravel() for angle in boundaries_lonlat(sky.pixels, 1, 2**sky.level, order="nested"))
-    ra = longitudes(ra)
-    return np.array([[ra.min(), ra.max()], [dec.min(), dec.max()]])
+    edges = boundaries_lonlat(sky.pixels, EDGE_POINTS, 2**sky.level, order="nested")
+    ra, dec = (np.unique(angle.deg) for angle in edges)
+    gaps = np.diff(ra, append=ra[0] + 360)
+    end = ra[gaps.argmax()]
+    across = [0, 360] if gaps.max() < LEAST_GAP else [end + gaps.max() - 360, end]
+    return np.array([across, dec[[0, -1]]])
 
 
 def _legible(sky: SkyTotals) -> SkyTotals:
@@ -75,8 +80,10 @@ def maps_figure(sky: SkyTotals) -> Figure:
             low = 0
             high = known.max(initial=0) or 1
         drawn = view.draw(axes, view.image(values), cmap=colours, vmin=low, vmax=high)
+        axes.use_sticky_edges = False  # leaves a margin, so that a small field in a corner shows
+        axes.margins(0.02)
         axes.set_box_aspect(1 / shape)
         axes.locator_params(axis="x", nbins=8 if shape > WIDE else 4)
         figure.colorbar(drawn, ax=axes, label=label, location="right" if shape > WIDE else "bottom")
-    figure.suptitle(f"{sky.objects:,} objects, in pixels of {sky.pixel_area:.2g} deg²")
+    figure.suptitle(f"HEALPix pixels of {sky.pixel_area:.3g} deg²")
     return figure

@@ -28,6 +28,16 @@ from ..results import FLAG_MEANINGS, Flag
 from .spectroscopy import numbers, study_of
 
 Model = RedshiftEstimator[Any, Any]
+MATCH_LABELS = {
+    "by": "matched by",
+    "radius": "radius (arcsec)",
+    "offset_ra": "offset in right ascension (arcsec)",
+    "offset_dec": "offset in declination (arcsec)",
+    "separation": "median separation (arcsec)",
+    "chance": "matches to expect by chance",
+    "flagged": "left out for their quality flags",
+    "disagreeing": "left out since they disagree",
+}
 
 
 def catalog_totals(results: Sequence[PathName] | Table) -> CatalogTotals:
@@ -42,10 +52,14 @@ def catalog_totals(results: Sequence[PathName] | Table) -> CatalogTotals:
     return totals
 
 
-def _out_of_fold_study(model: Model, spectra: Spectra, pdfs: Pdfs) -> Study:
+def _out_of_fold_study(model: Model, spectra: Spectra, pdfs: Pdfs) -> Study | None:
+    """None if no galaxy has an estimate."""
+    z_phot = pdfs.quantile(0.5)
+    if np.isnan(z_phot).all():
+        return None
     study = study_of(spectra)
     facts = {"target": target} if (target := model.info().get("target")) else {}
-    study.add(model.method, pdfs.quantile(0.5), pdfs=pdfs, facts=facts)
+    study.add(model.method, z_phot, pdfs=pdfs, facts=facts)
     return study
 
 
@@ -58,7 +72,11 @@ def _doubts(model: Model, totals: CatalogTotals, study: Study | None) -> Iterato
     if study:
         if len(study.z_true) < FEW_GALAXIES:
             yield f"There are only {len(study.z_true)} spectra, so every score is rough."
+        if missing := study.entries[0].scores["no_estimate"]:
+            yield f"{missing:,} spectra have no out-of-fold redshift. They count as outliers, but not in the NMAD."
         yield from interval_doubts(study, "spectra")
+    elif model.fitted.spectra:
+        yield "There are no out-of-fold redshifts to score."
     for flag in (Flag.NO_ESTIMATE, Flag.OUTSIDE_COVERAGE, Flag.UNKNOWN, Flag.POINT_SOURCE):
         if totals.flagged[flag] > NOTABLE_SHARE * totals.rows:
             yield f"{totals.flagged[flag] / totals.rows:.0%} of the rows have flag {flag.value}: {FLAG_MEANINGS[flag]}."
@@ -84,7 +102,7 @@ def _summary(page: Page, model: Model, totals: CatalogTotals, study: Study | Non
 
 def _scores(page: Page, study: Study, pdfs: Pdfs) -> None:
     page.heading("Out-of-fold scores")
-    page.paragraph("Each galaxy with a spectrum is scored by networks that were not trained on it.")
+    page.paragraph("Each galaxy with a spectrum is scored by networks that were not trained on it. All count equally.")
     note = "rms and bias are of the mean of p(z), and the others of z_phot. Errors are from a bootstrap."
     score_table(page, study, POINT, note)
     score_table(page, study, WHOLE, "Scores of the whole p(z), and the share of the spectra that each interval holds.")
@@ -98,14 +116,18 @@ def _scores(page: Page, study: Study, pdfs: Pdfs) -> None:
 def _redshifts(page: Page, totals: CatalogTotals, spectra: Spectra | None) -> None:
     page.heading("n(z)")
     if figure := redshifts_figure(totals, None if spectra is None else spectra.z):
-        page.figure(figure, "A histogram of z_phot is narrower than the true n(z), which `cubanz nz` estimates.")
+        page.figure(figure, "A histogram of z_phot is narrower than the true n(z), which the command nz estimates.")
     else:
         page.paragraph("No row has a redshift.")
 
 
-def _flags(page: Page, totals: CatalogTotals) -> None:
+def _flags(page: Page, model: Model, totals: CatalogTotals) -> None:
     page.heading("Flags")
-    counts = {f"{flag.value}: {FLAG_MEANINGS[flag]}": count for flag, count in totals.flagged.items()}
+    counts = {
+        f"{flag.value}: {FLAG_MEANINGS[flag]}": count
+        for flag, count in totals.flagged.items()
+        if count or flag in model.FLAGS
+    }
     counts["neither 1 nor 2"] = totals.passed
     rows = [[f"{count:,}", f"{count / max(totals.rows, 1):.2%}", label] for label, count in counts.items()]
     page.table(["rows", "share", "flag"], rows, "A row can have several flags.")
@@ -181,12 +203,12 @@ def write_run_report(
         page.heading("Scores of held-out spectra")
         _facts(page, model.held_out)
     _redshifts(page, totals, spectra)
-    _flags(page, totals)
+    _flags(page, model, totals)
     _coverage(page, model)
     _sky(page, totals)
     if match_report:
         page.heading("The match with the spectra")
-        _facts(page, match_report)
+        _facts(page, {MATCH_LABELS.get(name, name): value for name, value in match_report.items()})
     page.heading("The model")
     _facts(page, {name: value for name, value in model.info().items() if name not in ("held_out", "target")})
     page.paragraph(f"Written by cubanz {__version__}.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import h5py
+import numpy as np
 import pytest
 from astropy.table import Table
 from sky import galaxies
@@ -23,6 +24,9 @@ def test_demo(run):
     result = Table.read("out/demo_redshifts.fits")
     assert len(result) == 2000 and cubanz.scores(result["Z"], result["z_phot"])["nmad"] < 0.014
     assert Path("out/demo.png").read_bytes().startswith(b"\x89PNG")
+    catalog = Table.read("out/demo_catalog.fits", mask_invalid=False)
+    assert len(catalog) == 10_000 and np.isfinite(catalog["z_spec"]).sum() == 8000
+    assert "On 8,000 spectra, out of fold" in Path("out/demo_report.html").read_text(encoding="utf-8")
 
 
 def test_train_predict_evaluate_info(run):

@@ -15,7 +15,7 @@ from .printing import show
 @click.option("-o", "--output", default="cubanz-demo", metavar="DIR", help="Default: cubanz-demo.")
 @threads_option
 def demo(output: str, threads: int | None) -> None:
-    """Train on bundled SDSS galaxies, predict others, and draw the result."""
+    """Try `run` on bundled SDSS galaxies, and write the files that the manual uses."""
     from ..workflows.demo import run_demo
 
     scores, written = run_demo(output, threads)

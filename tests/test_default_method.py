@@ -129,12 +129,10 @@ def test_small_narrow_and_wide_training_sets(rows, bands, errors, nmad):
     assert trained.bands == tuple(bands)
 
 
-def test_errors_can_be_ignored(model, test_set):
+def test_errors_can_be_ignored(test_set):
     bare = galaxies(1500, seed=2, errors=False)
     trained = CuBANz(use_errors=False, **QUICK).fit(galaxies(300))
     assert_same(trained.predict(bare), trained.predict(test_set))
-    with pytest.raises(CubanzError, match=r"trained with errors.*use_errors=False"):
-        model.predict(bare)
 
 
 def test_weights_decide_between_conflicting_spectra():

@@ -217,7 +217,9 @@ class CuBANzEstimator(CatEstimator):
     def _process_chunk(self, start: int, end: int, data: Any, first: bool) -> None:
         pdfs = self.model.predict_pdf(_catalog(data, self.config), **_options(self.config, self.model.bands))
         ensemble = self._ensemble(pdfs)
-        columns = {name: pdfs.ancillary[name] for name in self.model.COLUMNS if pdfs.ancillary[name].dtype.kind != "U"}
+        columns = {
+            name: pdfs.ancillary[name] for name in self.model.result_columns if pdfs.ancillary[name].dtype.kind != "U"
+        }
         points = {"zmode": pdfs.mode(), "zmean": columns["z_mean"], "zmedian": pdfs.quantile(0.5)}
         ensemble.set_ancil(columns | {name: column[:, None] for name, column in points.items()})
         self._do_chunk_output(ensemble, start, end, first, data=data)

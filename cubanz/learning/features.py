@@ -45,7 +45,7 @@ class FeatureScaling:
         low, centres, high = np.nanpercentile(planes, [16, 50, 84], axis=1)
         scales = np.where(high > low, (high - low) / 2, np.nanstd(planes, axis=1)).clip(1e-30)
         ends = np.nanpercentile(np.arcsinh((planes - centres[:, None]) / scales[:, None]), RANGE_PERCENTILES, axis=1)
-        lowest, highest = np.round(ends + [[-RANGE_MARGIN], [RANGE_MARGIN]], 1)
+        lowest, highest = np.round(ends + RANGE_MARGIN * np.array([[-1], [1]]), 1)
         return cls(names, *(array.astype(np.float32) for array in (centres, scales, lowest, highest)))
 
     def tiles(self, photometry: Photometry) -> np.ndarray:

@@ -292,7 +292,7 @@ class TrainedEstimator(RedshiftEstimator[PhotometrySettingsT, StateT]):
         model = fit_to_spectra(sample, target, self._learn, self.seed, pool)
         if model.spectra < FEW_SPECTRA:
             warn("%d spectra are few to train on, so the held-out scores and the intervals are rough.", model.spectra)
-        return model
+        return model.with_typical_errors(sample, self.seed)
 
     def _check(self, fitted: RedshiftModel[StateT]) -> None:
         require(fitted.bands, "it lacks its bands")

@@ -51,7 +51,7 @@ def compare_on_catalog(
     results = {
         column_name(c, m): Field(description=f"{m.method}: {text}")
         for m in models
-        for c, text in m.COLUMNS.items()
+        for c, text in m.result_columns.items()
         if c not in LEFT_OUT
     }
     position = first_present(POSITIONS, source.names)

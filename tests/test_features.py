@@ -56,7 +56,7 @@ def test_a_missing_feature_leaves_intervals_true(sized, fresh):
     blank["size"] = np.nan
     assert 0.58 < sized.evaluate(blank)["coverage68"] < 0.8
     del blank["size"]
-    with pytest.raises(CubanzError, match="features size, which .* lacks"):
+    with pytest.raises(CubanzError, match=r"features size, which .* lacks"):
         sized.predict(blank)
     assert np.isfinite(sized.predict(blank, allow_mismatch=True)["z_phot"]).all()
 
@@ -100,7 +100,7 @@ def test_a_vector_column_gives_each_element(training):
 
 
 def test_an_unknown_feature_is_named(training):
-    with pytest.raises(CubanzError, match="no column sise .*size"):
+    with pytest.raises(CubanzError, match=r"no column sise .*size"):
         cubanz.CuBANz(**SMALL).fit(training, features="sise")
     with pytest.raises(CubanzError, match=r"matches shape_\*"):
         cubanz.CuBANz(**SMALL).fit(training, features="shape_*")

@@ -60,7 +60,8 @@ def _classifier(
     planes = _planes(photometry, bands.tiles(photometry))
     labelled = LabelledRows(planes, chosen[rows].astype(np.float32), np.ones(len(rows), np.float32))
     training, held_out = map(labelled.take, split(_object_numbers(photometry), held_out_count(len(rows)), rng))
-    return Classifier.fit(training, held_out, HIDDEN, COMMITTEE, rng, pool, pairs=bands.colours(2))
+    committee = Classifier.fit(training, held_out, HIDDEN, COMMITTEE, rng, pool, pairs=bands.colours(2))
+    return committee.distilled(planes, rng)
 
 
 def _simulated_galaxies(

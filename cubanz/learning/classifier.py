@@ -13,11 +13,14 @@ from ..kernels.loader import kernels
 from ..kernels.tiles import to_tiles
 from .inputs import SAMPLE_ROWS, Inputs
 from .magnitudes import regressor
-from .schedule import Plan, Shuffler, averages_share, randomise, train_committee
+from .schedule import Plan, Shuffler, averages_share, make_trainer, randomise, train_committee
 
 SOFT_LIMIT = 4  # in units of a feature's spread; a wild value then cannot rule the first layer
 DROP_RATE = 0.05  # the share of examples that lose a feature, so that a missing one does little harm
 SUREST = 1e-5  # no probability is nearer than this to 0 or 1
+STUDENT_ROWS = 65_536
+STUDENT_PASSES = 8
+MOST_STEP = 0.3  # of the way to another object; nearer steps show the student too little of the boundary
 
 
 @dataclass(frozen=True)
@@ -128,8 +131,7 @@ class Classifier:
 
         def next_round() -> kernels.Examples:
             batch = training.take(shuffler.take(plan.rows))
-            losing = np.flatnonzero(own_rng.random(plan.rows) < DROP_RATE)
-            batch.planes[own_rng.integers(count, size=len(losing)), losing] = np.nan
+            _lose_features(batch.planes, own_rng)
             return kernels.Examples(
                 _scaled(inputs, batch.planes, softening), None, to_tiles(batch.labels), to_tiles(batch.weights)
             )
@@ -153,6 +155,21 @@ class Classifier:
             sharpness=1.0,
         ).calibrated(held_out)
 
+    def distilled(self, planes: np.ndarray, rng: np.random.Generator) -> Self:
+        """One network that learns the committee's probabilities, at and between the objects of these planes."""
+        start, end = (planes[:, rng.integers(planes.shape[1], size=STUDENT_ROWS)] for _ in range(2))
+        steps = MOST_STEP * rng.random(STUDENT_ROWS, np.float32) ** 2
+        points = _lose_features(start + steps * np.nan_to_num(end - start), rng)
+        labels = to_tiles(self.probabilities(points)[0])
+        examples = kernels.Examples(_scaled(self.inputs, points, self.softening), None, labels, np.ones_like(labels))
+        student = regressor((len(self.inputs), *self.hidden), "gate", logistic=True)
+        randomise(student, rng)
+        trainer = make_trainer(student)
+        plan = Plan(blocks=8, steps=len(labels) // 8, rounds=STUDENT_PASSES, rounds_in_pass=1)
+        for done in range(plan.rounds):
+            trainer.run(examples, plan.batches(rng), plan.rates(done, plan.rounds))
+        return replace(self, weights=np.array([student.weights]), shares=np.ones(1, np.float32), sharpness=1.0)
+
     def calibrated(self, held_out: LabelledRows) -> Self:
         """With the sharpness that held-out objects favour. Few mistakes among them tell little, so it stays near 1."""
         logits = (2 * held_out.labels - 1) * self.logits(held_out.planes)
@@ -162,6 +179,13 @@ class Classifier:
             for c in choices
         ]
         return replace(self, sharpness=float(np.exp(choices[np.argmax(fits - 0.5 * (choices / 0.15) ** 2)])))
+
+
+def _lose_features(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Changes the planes in place: DROP_RATE of the objects lose one feature."""
+    losing = np.flatnonzero(rng.random(planes.shape[1]) < DROP_RATE)
+    planes[rng.integers(len(planes), size=len(losing)), losing] = np.nan
+    return planes
 
 
 def _derived(planes: np.ndarray, softening: np.ndarray) -> np.ndarray:

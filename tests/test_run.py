@@ -11,6 +11,7 @@ from sky import assert_same, galaxies
 import cubanz
 from cubanz import CubanzError, CubanzWarning
 from cubanz.methods.default import CuBANz
+from cubanz.workflows.demo import demo_catalogs
 
 QUICK = {"simulate": False, "committee": 1}
 SET = ("--set", "simulate=false", "--set", "committee=1")
@@ -71,6 +72,7 @@ def test_the_command_matches_spectra_and_writes_every_output(run):
     said = run("run", "in.fits", "--spectra", "spectra.csv", *outputs, *SET).output
     assert "Out-of-fold scores" in said
     assert "1,500 rows in out.fits" in said
+    assert "flag 128" in said
     result = Table.read("out.fits", mask_invalid=False)
     np.testing.assert_allclose(result["z_spec"][:500], table["truth"][:500], rtol=1e-6)
     assert np.isnan(result["z_spec"][500:]).all()
@@ -162,11 +164,19 @@ def test_options_that_need_an_output_say_so(no_training, name):
 
 @pytest.mark.parametrize("spectra", [0, 3])
 def test_few_spectra_or_none(spectra):
-    from cubanz.workflows.demo import demo_catalogs
-
     table = demo_catalogs()[1][:300]
     table["Z"][spectra:] = np.nan
     with pytest.warns(CubanzWarning, match="No spectra have checked"):
         result = cubanz.run(table, filters="sdss", settings={"committee": 1, "layers": 2, "width": 16})
     assert np.isfinite(result["z_spec"]).sum() == spectra
     assert np.isfinite(result["z_phot"]).all()
+
+
+def test_a_galaxy_that_no_model_can_do_without_gets_no_estimate():
+    table = survey(300, 1)
+    settings = {"committee": 1, "layers": 2, "width": 16}
+    with pytest.warns(CubanzWarning) as warned:
+        result = cubanz.run(table, settings=settings, allow_mismatch=True)
+    assert any("No model can do without 1 of the spectra" in str(warning.message) for warning in warned)
+    assert np.flatnonzero(result["flags"] & cubanz.Flag.NO_ESTIMATE).tolist() == [0]
+    assert np.isnan(result["z_phot"][0])

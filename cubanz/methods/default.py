@@ -35,7 +35,7 @@ class CuBANz(RedshiftEstimator[NetworkSettings, NetworkState]):
     SETTINGS = NetworkSettings
     FITTED = RedshiftModel[NetworkState]
     TAKES = ("spectra", "target", "filters", "features")
-    FLAGS = RedshiftEstimator.FLAGS | Flag.UNKNOWN
+    FLAGS = RedshiftEstimator.FLAGS | Flag.UNKNOWN | Flag.POINT_SOURCE
     COLUMNS: ClassVar = DESCRIPTIONS | CLUSTER_COLUMNS
 
     __init__ = constructor(NetworkSettings)

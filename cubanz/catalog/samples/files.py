@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Generator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class ManyFiles(Source):
 
 def open_all(catalog: object, opener: Callable[[object], Source]) -> Source:
     """A table, a file, a folder, a glob or a list of paths as one `Source`. `opener` opens one table or file."""
-    paths = list(catalog) if isinstance(catalog, list | tuple) else [catalog]
+    paths: list[Any] = list(catalog) if isinstance(catalog, list | tuple) else [catalog]
     if not (paths and all(isinstance(path, str | PathLike) for path in paths)):
         return opener(catalog)
     if is_one_file(paths):

@@ -155,7 +155,7 @@ class RedshiftColumns:
     def columns(self) -> list[str]:
         """The columns that `read` and `redshifts` need."""
         own = [self.redshift, self.spectral_class, self.target, *(name for _, name in self.flags)]
-        return list(dict.fromkeys(filter(None, own + (self.no_quasar.columns if self.no_quasar else []))))
+        return list(dict.fromkeys(filter(None, [*own, *(self.no_quasar.columns if self.no_quasar else [])])))
 
     @property
     def exact(self) -> list[str]:

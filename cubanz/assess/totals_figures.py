@@ -24,7 +24,7 @@ def redshifts_figure(totals: CatalogTotals, z_spec: np.ndarray | None) -> Figure
     if not estimated.any():
         return None
     z = Z_STEP * np.arange(Z_BINS)
-    top = np.quantile(z, 0.999, weights=estimated, method="inverted_cdf")
+    top = float(np.quantile(z, 0.999, weights=estimated, method="inverted_cdf"))
     edges = even_bins(0, 1.1 * max(top, 0.05), int(np.clip(estimated.sum() ** 0.5, 10, 80)))
     figure, (axes,) = panels(1, size=(8, 3.8))
     axes.stairs(np.histogram(z, edges, weights=estimated)[0], edges, fill=True, color="0.82", label="all estimates")
@@ -64,7 +64,8 @@ def maps_figure(sky: SkyTotals) -> Figure:
     """Maps of the density of objects, the mean z_phot of those that pass the cut, and the share that do not."""
     sky = _legible(sky)
     ra, dec = _bounds(sky)
-    view = SkyView(np.linspace(*ra, VIEW_POINTS), np.linspace(*dec, VIEW_POINTS), sky.pixels, 2**sky.level)
+    across, up = (np.linspace(low, high, VIEW_POINTS) for low, high in (ra, dec))
+    view = SkyView(across, up, sky.pixels, 2**sky.level)
     objects, passed, summed_z = sky.sums
     maps = {
         "objects per deg²": (objects / sky.pixel_area, "viridis"),

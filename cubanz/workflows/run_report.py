@@ -163,7 +163,7 @@ def _sky(page: Page, totals: CatalogTotals) -> None:
 
 def _fact(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "; ".join(f"{name} {_fact(item)}" for name, item in value.items()) or "none"
+        return "(" + "; ".join(f"{name}: {_fact(item)}" for name, item in value.items()) + ")"
     if isinstance(value, list | tuple):
         return ", ".join(map(_fact, value)) or "none"
     if isinstance(value, bool):

@@ -105,6 +105,11 @@ def test_a_senseless_radius_is_refused(radius):
         read(catalogue(), spectra_of(catalogue()), radius=radius)
 
 
+def test_an_empty_file_of_spectra_is_an_error():
+    with pytest.raises(CubanzError, match="has no rows"):
+        read(catalogue(), spectra_of(catalogue())[:0])
+
+
 def test_blank_positions_match_nothing():
     table = catalogue(5)
     table["ra"][:3] = table["dec"][:3] = [np.nan, -99, 0]

@@ -11,7 +11,7 @@ from ..._util.messages import log, warn
 from ...errors import CubanzError, option
 from ...io.files import open_source
 from ...io.rows import Rows
-from ...io.source import CHUNK_ROWS, Chunk, Source
+from ...io.source import CHUNK_ROWS, Chunk, Source, chunk_rows
 from ..layout import redshift_among
 from .files import open_all
 from .keys import Ids, Positions, places, position_keys, shared_ids
@@ -84,6 +84,8 @@ def _open_spectra(spectra: object, redshift: str | None) -> tuple[Source, Redshi
         return open_source(one, lambda table: redshift_among(table, table.names) is not None)
 
     source = open_all(spectra, opener)
+    if not any(map(chunk_rows, Rows(source, source.names[:1], source.names[:1], None))):
+        raise CubanzError(f"{source.label} has no rows. Give a file with one row for each spectrum.")
     name = source.column(redshift, option("redshift")) if redshift else redshift_among(source, source.names)
     if name is None:
         raise CubanzError(

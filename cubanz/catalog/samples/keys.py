@@ -15,14 +15,17 @@ from ..conventions import OBJECT_IDS, SPECTRUM_POSITIONS
 from .repeats import row_hashes
 
 
-def _sexagesimal(column: np.ndarray, name: str, unit: str) -> np.ndarray:
-    """Degrees from text such as 10:00:28.6, whose first number is in this `unit`. NaN where it is blank."""
+def _sexagesimal(column: np.ndarray, name: str, unit: str, example: str) -> np.ndarray:
+    """Degrees from text such as 10:00:28.6, whose first number is in this `unit`. NaN where it is blank.
+
+    `example` is a value that is not a number, for messages.
+    """
     from astropy.coordinates import Angle
 
     text = np.strings.strip(np.ma.filled(as_text(column), "").astype(str))
     filled = ~np.isin(np.strings.lower(text), BLANKS)
     if any(re.fullmatch(r"[-+\d.eE]+", angle) for angle in text[filled]):
-        raise CubanzError(f"Column {name} mixes numbers with other text. Give every position in degrees.")
+        raise CubanzError(f"Column {name} mixes numbers with text such as {example!r}. Give every position in degrees.")
     degrees = np.full(len(text), np.nan)
     try:
         degrees[filled] = Angle(text[filled], unit=unit).degree
@@ -56,8 +59,8 @@ class Positions:
         for name, scale, unit in zip(self.columns, self.scales, ("hourangle", "deg"), strict=True):
             try:
                 angles.append(scale * as_floats(chunk[name], name, np.float64))
-            except NotANumberError:
-                angles.append(_sexagesimal(chunk[name], name, unit))
+            except NotANumberError as error:
+                angles.append(_sexagesimal(chunk[name], name, unit, error.text[:40]))
         ra, dec = angles
         return np.where((np.abs(ra) <= 360) & (np.abs(dec) <= 90) & ((ra != 0) | (dec != 0)), angles, np.nan)
 

@@ -36,6 +36,9 @@ def main() -> None:
     truth = class_numbers(test)
     labelled = cubanz.CuBANz().fit(train, filters="sdss").predict(test)
     unlabelled = cubanz.CuBANz().fit(train[train["class"] == "GALAXY"], filters="sdss").predict(test)
+    unmarked = train[[name for name in train.colnames if name != "class"]]
+    unmarked["redshift"][train["class"] != "GALAXY"] = np.nan
+    mixed = cubanz.CuBANz().fit(unmarked, filters="sdss").predict(test)
     ours = np.array([1 - labelled["p_star"] - labelled["p_qso"], labelled["p_star"], labelled["p_qso"]])
     trees = LGBMClassifier(n_estimators=150, learning_rate=0.04, verbose=-1)
     trees.fit(magnitudes_and_colours(train), class_numbers(train))
@@ -48,7 +51,11 @@ def main() -> None:
         ["trained", *(f"{name} {what}" for what in ("with flag 128", "passing") for name in CLASSES)],
         [
             [name, *flag_shares(np.array(result["flags"]), truth)]
-            for name, result in (("with labels", labelled), ("on galaxies alone", unlabelled))
+            for name, result in (
+                ("with labels", labelled),
+                ("with unlabelled stars", mixed),
+                ("on galaxies alone", unlabelled),
+            )
         ],
     )
 

@@ -6,6 +6,7 @@ from astropy.table import Table, vstack
 from sky import galaxies
 
 import cubanz
+from cubanz.coverage.simulated_stars import _threshold
 from cubanz.results import Flag
 
 BANDS = [f"mag_{band}" for band in "ugriz"]
@@ -109,3 +110,13 @@ def test_real_classes_are_told_as_well_as_by_boosted_trees(data):
     truth = (test["class"] == "STAR") + 2 * (test["class"] == "QSO")
     assert -np.log(np.choose(truth, probabilities)).mean() < 0.124
     assert np.mean(result["flags"][truth == 1] & 3 == 0) < 0.04
+
+
+def test_the_threshold_falls_only_where_stars_are_common():
+    rng = np.random.default_rng(0)
+    galaxies = rng.normal(0, 1, 5000)
+    strict = _threshold([galaxies], np.empty(0))
+    assert np.mean(galaxies > strict) == pytest.approx(0.004, abs=0.001)
+    assert _threshold([galaxies], rng.normal(0, 1, 2000)) == strict
+    with_stars = np.append(rng.normal(0, 1, 1000), rng.normal(2.5, 1, 1000))
+    assert np.mean(galaxies > _threshold([galaxies], with_stars)) == pytest.approx(0.03, abs=0.002)

@@ -88,7 +88,11 @@ def _simulated_stars(
     few = len(real) < FEWEST_GALAXIES
     galaxies = _simulated_galaxies(sample, curves, ab_offsets, rng) if few else real
     training, held_out = map(galaxies.take, split(_object_numbers(galaxies), len(galaxies) // 3, rng))
-    return SimulatedStars.fit(training, [held_out, real] if few else [held_out], bands, curves, ab_offsets, rng)
+    others = np.flatnonzero(sample.unlabelled() & sample.photometry.measurable())
+    unlabelled = sample.photometry.take(rng.permutation(others)[:SAMPLE_ROWS])
+    return SimulatedStars.fit(
+        training, [held_out, real] if few else [held_out], unlabelled, bands, curves, ab_offsets, rng
+    )
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,11 @@ from ..sed.curves import Curve
 from ..sed.stars import point_source_spectra, star_fluxes
 
 FALSE_ALARMS = 0.004  # of held-out galaxies; the coverage flags up to 1.4% more
+# Where this share of a catalogue's rows without spectra are found so, stars are common. An object that only some
+# galaxies resemble is then more likely a star, so the threshold may fall until MOST_FALSE_ALARMS are flagged.
+COMMON_STARS = 0.04
+MOST_FALSE_ALARMS = 0.03
+FEWEST_UNLABELLED = 200  # fewer cannot show that share
 COMMON_TEMPERATURES = (3000, 7000)  # in K: M to F dwarfs, which are nearly all of a survey's stars
 RARE_SHARE = 0.1  # how often any other spectrum is drawn, beside one of those
 SCATTER = 0.03  # of the flux: a real star lies between the bundled ones, and is a little reddened
@@ -50,6 +55,19 @@ def stars_like(galaxies: Photometry, fluxes: np.ndarray, noise: np.ndarray, rng:
     return replace(galaxies, flux=np.ascontiguousarray(flux, np.float32))
 
 
+def _threshold(galaxies: Sequence[np.ndarray], unlabelled: np.ndarray) -> float:
+    """From the network's outputs for some sets of galaxies, and for the catalogue's objects without spectra.
+
+    It is never below even odds, however far the galaxies lie from the stars.
+    """
+    false_alarms = np.geomspace(FALSE_ALARMS, MOST_FALSE_ALARMS, 6)
+    limits = np.max([np.quantile(some, 1 - false_alarms, method="weibull") for some in galaxies], axis=0, initial=0)
+    found = (unlabelled > limits[:, None]).sum(axis=1) / max(len(unlabelled), 1)
+    if len(unlabelled) < FEWEST_UNLABELLED or found[0] < COMMON_STARS:
+        return float(limits[0])
+    return float(limits[np.argmax(found - 2 * false_alarms)])  # the most stars found, less the galaxies lost
+
+
 @dataclass(frozen=True)
 class SimulatedStars:
     """An object is taken for a star if the network's output, the log of the odds, is above `threshold`."""
@@ -78,12 +96,13 @@ class SimulatedStars:
         cls,
         training: Photometry,
         held_out: Sequence[Photometry],
+        unlabelled: Photometry,
         bands: AsinhTransform,
         curves: Sequence[Curve],
         ab_offsets: Sequence[float],
         rng: np.random.Generator,
     ) -> Self:
-        """From galaxies in random order. At most FALSE_ALARMS of each `held_out` set lie above its threshold."""
+        """From galaxies in random order. The `held_out` galaxies and the `unlabelled` objects set its threshold."""
         galaxies = degraded(training.take(np.arange(EXAMPLES) % len(training)), rng, DROP_RATE, 0)
         stars = stars_like(galaxies, star_fluxes(curves, ab_offsets), UNKNOWN_ERROR * bands.softening, rng)
         outliers = np.flatnonzero(rng.random(EXAMPLES) < OUTLIER_SHARE)
@@ -104,7 +123,6 @@ class SimulatedStars:
             batches = np.hstack([plan.batches(rng), blocks + plan.batches(rng)])
             trainer.run(examples, batches, RATE * plan.rates(done, PASSES))
         finder = cls(inputs, HIDDEN, np.array(network.weights), 0.0)
-        outputs = (finder._outputs(bands.tiles(part), len(part)) for part in held_out if len(part))
-        limits = [np.quantile(values, 1 - FALSE_ALARMS, method="weibull") for values in outputs]
-        # Never below even odds, however far the galaxies lie from the stars.
-        return replace(finder, threshold=float(np.max(limits, initial=0)))
+        outputs = [finder._outputs(bands.tiles(part), len(part)) for part in held_out if len(part)]
+        unknown = finder._outputs(bands.tiles(unlabelled), len(unlabelled))
+        return replace(finder, threshold=_threshold(outputs, unknown))

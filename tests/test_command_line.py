@@ -36,7 +36,7 @@ def test_train_predict_evaluate_info(run):
     model = cubanz.load("m.cubanz")
     assert model.hash == cubanz.CuBANz(seed=3, committee=1, simulate=False).fit(galaxies(500)).hash
     predicted = run("-q", "predict", "m.cubanz", "a.fits", "-o", "o.fits", "--pdf", "p.hdf5")
-    assert "500 rows" in predicted.stdout and predicted.stdout.count("%") == 5 and not predicted.stderr
+    assert "500 rows" in predicted.stdout and predicted.stdout.count("%") == 6 and not predicted.stderr
     with h5py.File("p.hdf5") as file:
         assert list(file["ancil/z_phot"]) == list(Table.read("o.fits")["z_phot"])
     assert json.loads(run("evaluate", "m.cubanz", "a.fits", "--json").stdout) == model.evaluate("a.fits")

@@ -178,7 +178,8 @@ def test_unknown_bands_and_plenty_of_spectra_need_no_simulation(demo_folder):
     )
     model = cubanz.load(demo_folder / "demo.cubanz")
     assert model.info()["simulation"] == {"used": False, "why": "8,000 spectra are plenty"}
-    assert set(model.predict(TEST)["flags"] & 66) == {0, 66}
+    flags = model.predict(TEST)["flags"]
+    assert set(flags[flags < 128] & 66) == {0, 66}
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ class FixedRedshiftFitter:
         require(0 < len(self.names) <= kernels.SPECTRA_LIMIT, "its spectra are out of range")
         require(2 <= self.spectra.shape[1] <= 10_000, "its spectra are out of range")
         wavelengths = self.responses[:, 0]
-        require(wavelengths.min() > 1 and wavelengths.max() < 1e9, "its filter curves are out of range")
+        require(wavelengths.min() > 0 and wavelengths.max() < 1e12, "its filter curves are out of range")
 
     @classmethod
     def of(cls, filters: Sequence[Curve], library: Sequence[Curve], noise: Noise, ab_offsets: Sequence[float]) -> Self:

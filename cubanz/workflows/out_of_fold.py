@@ -24,7 +24,7 @@ from ..learning.mixture_network import fit_network
 from ..learning.splitting import fold_numbers, held_out_count, hold_out
 from ..methods.default import CuBANz
 from ..methods.extras import Extra, PredictOptions
-from ..methods.simulated import Model, Simulator
+from ..methods.simulated import PLENTY, Model, Simulator
 from ..pdfs.base import Pdfs
 from ..pdfs.mixtures import Mixtures
 from ..photometry import Photometry, Spectra
@@ -58,10 +58,13 @@ class _Folds:
     spectra: Spectra
 
     def _without(self, tested: np.ndarray, rng: np.random.Generator) -> Model:
-        """A model that simulates if the whole one did, and never sees the spectra in the mask `tested`."""
+        """A model that never sees the spectra in the mask `tested`.
+
+        It simulates if the whole one did, unless spectra are plenty: a simulation then helps only beyond them.
+        """
         fitted = self.model.fitted
         settings = replace(self.model.settings, committee=min(self.model.settings.committee, FOLD_COMMITTEE))
-        if fitted.simulation and fitted.simulation.coverage:
+        if fitted.simulation and fitted.simulation.coverage and len(self.spectra.galaxy_weights) < PLENTY:
             weights = self.sample.weights.copy()
             weights[self.rows[tested]] = 0
             sample = replace(self.sample, weights=weights)

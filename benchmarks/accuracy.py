@@ -1,4 +1,4 @@
-"""The default method's scores on the test catalogues, with and without its cluster experts."""
+"""The default method's scores on the test catalogues, and the share that it flags as outside its coverage."""
 
 from collections.abc import Iterator
 
@@ -20,14 +20,9 @@ def trials() -> Iterator[tuple[str, Table, Table]]:
 
 def accuracy(seeds: range) -> Iterator[list[str]]:
     for label, train, test in trials():
-        for experts in (True, False):
-            runs = [cubanz.CuBANz(seed, experts=experts).fit(train).evaluate(test) for seed in seeds]
-            digits = {"rms": 4, "nmad": 4, "outliers": 4, "cde_loss": 2, "coverage68": 3, "coverage95": 3}
-            yield [
-                label,
-                "on" if experts else "off",
-                *(f"{np.mean([r[k] for r in runs]):.{d}f}" for k, d in digits.items()),
-            ]
+        runs = [cubanz.CuBANz(seed).fit(train).evaluate(test) for seed in seeds]
+        digits = {"rms": 4, "nmad": 4, "outliers": 4, "cde_loss": 2, "coverage68": 3, "coverage95": 3}
+        yield [label, *(f"{np.mean([run[name] for run in runs]):.{count}f}" for name, count in digits.items())]
 
 
 def coverage() -> Iterator[tuple[str, str, str]]:
@@ -47,6 +42,6 @@ if __name__ == "__main__":
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1, help="average over this many seeds")
-    header = ["catalogue", "experts", "rms", "NMAD", "outliers", "CDE loss", "coverage68", "coverage95"]
+    header = ["catalogue", "rms", "NMAD", "outliers", "CDE loss", "coverage68", "coverage95"]
     common.print_table(header, accuracy(range(parser.parse_args().seeds)))
     common.print_table(["trained on", "tested on", "flagged as outside"], coverage())

@@ -19,7 +19,8 @@ from sky import assert_same, galaxies
 from cubanz import CubanzError, CubanzWarning
 from cubanz.io.files import open_source
 from cubanz.io.source import Field
-from cubanz.io.writers import as_table, write_table
+from cubanz.io.tables import as_table
+from cubanz.io.writers import write_table
 
 OUTPUTS = ["fits", "parquet", "hdf5", "h5", "ecsv", "csv"]
 

@@ -16,6 +16,7 @@ from .._util.messages import warn
 from ..errors import CubanzError, listed
 from .masks import MASK
 from .source import Chunk, Field, MemorySource, unique_names
+from .tables import as_table
 from .values import as_utf8, to_arrow
 
 if TYPE_CHECKING:
@@ -39,21 +40,6 @@ class Writer(Protocol):
 
 
 WriterMaker = Callable[[Path, Chunk, Fields, Meta], Writer]
-
-
-def as_table(columns: Chunk, fields: Fields, meta: Meta) -> "Table":
-    """An astropy table that shares the memory of these columns."""
-    from astropy.table import Column, MaskedColumn, Table
-
-    # Table's constructor would make every column a second time, which is most of the cost of a small prediction.
-    table = Table(meta=dict(meta), copy=False)
-    for name, values in columns.items():
-        kind = MaskedColumn if isinstance(values, np.ma.MaskedArray) else Column
-        field = fields[name]
-        column = kind(values, name, unit=field.unit or None, description=field.description or None, copy=False)
-        column.info.parent_table = table
-        table.columns[name] = column
-    return table
 
 
 def _astropy_header(first: Chunk, fields: Fields, meta: Meta) -> str:

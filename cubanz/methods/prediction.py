@@ -15,8 +15,8 @@ from ..coverage.zero_points import FEWEST_ROWS, SAMPLED_ROWS, ZeroPoints
 from ..errors import CubanzError, option
 from ..io.rows import Reservoir, Rows
 from ..io.source import Chunk, Field, Source, chunk_rows, joined
+from ..io.tables import as_table
 from ..io.values import as_text
-from ..io.writers import as_table
 from ..pdfs.base import Pdfs
 from ..results import FLAG_MEANINGS, Flag
 from .extras import NO_OPTIONS, Extra, PredictOptions

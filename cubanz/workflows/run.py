@@ -19,7 +19,8 @@ from ..io.folders import find_files, is_one_file
 from ..io.rows import Rows
 from ..io.source import joined
 from ..io.values import as_text
-from ..io.writers import as_table, writer_for
+from ..io.tables import as_table
+from ..io.writers import writer_for
 from ..methods.contract import FitArguments
 from ..methods.default import CuBANz
 from ..methods.extras import PredictOptions

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -76,6 +76,7 @@ def survey_of(filters: str) -> str:
     return SETS.get(filters.lower(), ("", ""))[1]
 
 
+@cache
 def _bundled(key: str) -> Curve:
     with (files("cubanz") / "data" / "filters.npz").open("rb") as file, np.load(file) as bundle:
         return Curve.of(key, *bundle[key])

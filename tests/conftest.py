@@ -25,7 +25,8 @@ NO_DATA = "CUBANZ_DATA is not set, so there are no real catalogues"
 
 def failed_if_skipped(report):
     """With CUBANZ_FORBID_SKIPS, as in CI, only the lack of real catalogues may skip a test."""
-    if os.environ.get("CUBANZ_FORBID_SKIPS") and report.skipped and NO_DATA not in str(report.longrepr):
+    skipped = report.skipped and not hasattr(report, "wasxfail")  # an expected failure has run
+    if os.environ.get("CUBANZ_FORBID_SKIPS") and skipped and NO_DATA not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"CUBANZ_FORBID_SKIPS is set, but this was skipped: {report.longrepr}"
     return report

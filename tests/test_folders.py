@@ -14,6 +14,7 @@ from astropy.table import Table, vstack
 from sky import assert_same, galaxies
 
 import cubanz
+from cubanz._util.atomic import remove_unfinished
 
 
 @pytest.fixture
@@ -253,3 +254,10 @@ def test_hive_partition_keys_are_columns(run, files):
     found = vstack([Table.read(path) for path in sorted(Path("out").rglob("[!.]*.fits"))])
     for name in ("id", "tract", "field"):
         assert list(found[name]) == list(table[table["tract"] > 1][name])
+
+
+def test_a_lock_whose_draft_is_gone_is_removed(tmp_path):
+    (tmp_path / ".a.fits.0123abcd.cubanz-lock").touch()
+    (tmp_path / ".other.fits.0123abcd.cubanz-lock").touch()
+    remove_unfinished([tmp_path / "a.fits"])
+    assert [path.name for path in tmp_path.iterdir()] == [".other.fits.0123abcd.cubanz-lock"]

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import CubanzError
-from .locks import locked
+from .locks import LOCK, locked
 
 PathName = str | PathLike[str]
 UNFINISHED = ".cubanz-part"
@@ -45,11 +45,14 @@ def remove_unfinished(outputs: Iterable[Path]) -> None:
     """Removes the drafts of these outputs that a killed process has left. A live one holds its draft's lock."""
     names = {(path.parent, path.name[:DRAFT_NAME_LENGTH]) for path in map(Path.resolve, outputs)}
     for folder in {folder for folder, _ in names}:
-        for draft in folder.glob(f".*{UNFINISHED}"):
+        # A kill just before a draft is made, or just after it is renamed, leaves only its lock.
+        for draft in {
+            path.with_suffix(UNFINISHED) for ending in (UNFINISHED, LOCK) for path in folder.glob(f".*{ending}")
+        }:
             if (folder, draft.name[1:].rsplit(".", 2)[0]) in names:
                 with suppress(OSError), locked(draft, wait=False) as abandoned:  # another user's may not be removable
                     if abandoned:
-                        draft.unlink()
+                        draft.unlink(missing_ok=True)
 
 
 def make_folder(path: PathName) -> Path:
@@ -96,7 +99,7 @@ def whole_file(path: PathName) -> Iterator[Path]:
         remove_unfinished([target])
     with writing(path), locked(draft):
         try:
-            draft.touch()  # after a kill, the lock's file is found by its draft
+            draft.touch()
             yield draft
             if before_rename:
                 before_rename(draft, Path(path))

@@ -1,7 +1,9 @@
 import re
 
 import pytest
-from manual import HEAVY, PAGES, run_examples
+from manual import HEAVY, PAGES, ROOT, run_examples
+
+import cubanz
 
 
 @pytest.mark.parametrize(
@@ -18,3 +20,8 @@ def test_links_lead_somewhere(page):
         assert target.exists(), name
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "reference.rst").read_text(encoding="utf-8")
+    assert set(cubanz.__all__) <= set(re.findall(r"(?m)^\.\. auto\w+:: (\w+)$", reference))

@@ -92,7 +92,9 @@ def _tables(path: Path) -> list[Source]:
         raise CubanzError(f"{path.name} is not in a format that cubanz reads. Save it as {FORMATS}.")
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     if start.startswith(b"# %ECSV"):
-        return [_through_astropy(path, "ascii.ecsv")]
+        from .ecsv import ecsv_table
+
+        return [ecsv_table(path, gzipped) or _through_astropy(path, "ascii.ecsv")]
     if start.startswith(b"<") and b"<VOTABLE" in head:
         return _votables(path)
     if re.match(rb"(\\.*\n|\s*\n)*\|.*\|\s*\n(\|.*\|\s*\n)*(?!\|)", start) and not re.search(

@@ -4,7 +4,7 @@ import gzip
 import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -25,20 +25,47 @@ BLOCK_BYTES = 1 << 21
 Texts = dict[str, pa.Array]
 
 
+def open_text(path: Path, gzipped: bool) -> TextIO:
+    opener = gzip.open if gzipped else open
+    return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
+
+
+def passages(path: Path, gzipped: bool, skip: int) -> Iterator[str]:
+    """The text after the first `skip` lines, in runs of whole rows."""
+    with open_text(path, gzipped) as lines:
+        for _ in range(skip):
+            lines.readline()
+        while text := lines.read(BLOCK_BYTES) + lines.readline():
+            rest = list[str]()
+            quotes = text.count('"') if '"' in text else 0
+            while quotes % 2 and len(rest) < HEADER_LINES and (line := lines.readline()):  # a cell of several lines
+                rest.append(line)
+                quotes += line.count('"')
+            yield text + "".join(rest)
+
+
+def parse_cells(text: bytes, names: list[str], wanted: list[str], separator: str, *, quoted: bool) -> pa.Table:
+    """The wanted columns of these rows, as text. Raises ArrowInvalid if a row has not one cell for each name."""
+    # pyarrow's threads can abort the process at exit if they hold a Python object, so they get a copy.
+    (copy := pa.BufferOutputStream()).write(text + b"\n")
+    return csv.read_csv(
+        pa.BufferReader(copy.getvalue()),
+        csv.ReadOptions(use_threads=False, block_size=4 * len(text) + 16, column_names=names),
+        csv.ParseOptions(delimiter=separator, quote_char='"' if quoted else False, newlines_in_values=True),
+        csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
+    )
+
+
 class TextSource(Source):
     path: Path
 
     def __init__(self, path: Path, gzipped: bool) -> None:
         self.path, self.label, self.rows, self._gzipped = path, path.name, None, gzipped
-        with self._lines() as lines:
+        with open_text(self.path, self._gzipped) as lines:
             opening = [line.rstrip("\n") for line in islice(lines, HEADER_LINES)]
         self._header = header = read_header(opening, self.label)
         self.fields = {name: Field(unit) for name, unit in zip(header.names, header.units, strict=True)}
         self.headerless = header.headerless
-
-    def _lines(self) -> TextIO:
-        opener = gzip.open if self._gzipped else open
-        return opener(self.path, "rt", encoding="utf-8-sig", errors="backslashreplace")
 
     def _is_rule(self, row: str) -> bool:
         """Whether this is a row of dashes. With no id or position, a whole row of blanks such as -- is a galaxy."""
@@ -68,7 +95,7 @@ class TextSource(Source):
 
     def _cells(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells. This is slow, and serves only to place a fault."""
-        with self._lines() as lines:
+        with open_text(self.path, self._gzipped) as lines:
             for number, row in self._rows(islice(lines, self._header.skip, None), self._header.skip + 1):
                 yield number, split(row, self._header.separator)
 
@@ -81,33 +108,10 @@ class TextSource(Source):
                 )
         return CubanzError(f"{self.label} has a quotation mark out of place. Close the quotation or remove it.")
 
-    def _passages(self) -> Iterator[str]:
-        """The text after the header, in runs of whole rows."""
-        with self._lines() as lines:
-            for _ in range(self._header.skip):
-                lines.readline()
-            while text := lines.read(BLOCK_BYTES) + lines.readline():
-                rest, quotes = list[str](), text.count('"') if '"' in text else 0
-                while quotes % 2 and len(rest) < HEADER_LINES and (line := lines.readline()):  # a cell of several lines
-                    rest.append(line)
-                    quotes += line.count('"')
-                yield text + "".join(rest)
-
     def _blocks(self, names: list[str], wanted: list[str], separator: str) -> Iterator[pa.RecordBatch]:
-        def parse(text: bytes) -> pa.Table:
-            # pyarrow's threads can abort the process at exit if they hold a Python object, so they get a copy.
-            (copy := pa.BufferOutputStream()).write(text + b"\n")
-            return csv.read_csv(
-                pa.BufferReader(copy.getvalue()),
-                csv.ReadOptions(use_threads=False, block_size=4 * len(text) + 16, column_names=names),
-                csv.ParseOptions(
-                    delimiter=separator, quote_char='"' if len(names) > 1 else False, newlines_in_values=True
-                ),
-                csv.ConvertOptions(column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted),
-            )
-
+        parse = partial(parse_cells, names=names, wanted=wanted, separator=separator, quoted=len(names) > 1)
         start = self._header.skip + 1
-        for text in self._passages():
+        for text in passages(self.path, self._gzipped, self._header.skip):
             table = None
             encoded = text.encode()
             lines = int(np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")))  # quicker than str.count

@@ -87,7 +87,7 @@ def probability_near(pdfs: Pdfs, z: np.ndarray, window: float) -> np.ndarray:
 
 def flag_bits(rows: np.ndarray, flag: Flag) -> np.ndarray:
     """The bit of `flag` where the mask `rows` is true, and 0 elsewhere."""
-    return rows * np.int16(flag)
+    return rows * np.int16(flag.value)
 
 
 def result_columns(photometry: Photometry, pdfs: Pdfs, own: Chunk) -> Chunk:

@@ -19,7 +19,7 @@ from sky import assert_same, galaxies
 from cubanz import CubanzError, CubanzWarning
 from cubanz.io.files import open_source
 from cubanz.io.source import Field
-from cubanz.io.tables import as_table
+from cubanz.io.tables import as_table, empty_columns
 from cubanz.io.writers import write_table
 
 OUTPUTS = ["fits", "parquet", "hdf5", "h5", "ecsv", "csv"]
@@ -484,3 +484,39 @@ def test_tables_that_fpack_compressed(run, files, model):
     packed.write_bytes(packed.read_bytes()[:-6000])
     with pytest.raises(CubanzError, match="Cannot read"):
         model.predict(packed)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 8])
+def test_empty_columns_keep_their_types_and_do_not_overlap(rows):
+    like = {
+        "flags": np.zeros(1, "i2"),
+        "id": np.zeros(1, ">i8"),
+        "z": np.zeros(1, "f4"),
+        "name": np.zeros(1, "S3"),
+        "flux": np.zeros((1, 2)),
+        "masked": np.ma.zeros(1, "i4"),
+    }
+    columns = empty_columns(like, rows)
+    assert list(columns) == list(like) and np.ma.isMaskedArray(columns["masked"])
+    for at, column in enumerate(columns.values()):
+        column[:] = at
+    for at, (name, column) in enumerate(columns.items()):
+        assert column.dtype == like[name].dtype.newbyteorder("=") and column.flags.aligned
+        assert column.shape == (rows, *like[name].shape[1:]) and (column.astype(int) == at).all()
+
+
+@pytest.mark.parametrize("kind", ["csv", "ecsv"])
+def test_text_written_in_another_thread_is_the_same(tmp_path, kind):
+    for threads in (1, 2):
+        with table_writer(tmp_path / f"{threads}.{kind}", {"x": Field()}, {}, threads=threads) as write:
+            for start in range(0, 5000, 100):
+                write({"x": np.arange(start, start + 100) / 7})
+    assert (tmp_path / f"1.{kind}").read_bytes() == (tmp_path / f"2.{kind}").read_bytes()
+
+
+@pytest.mark.parametrize("later_chunks", [0, 2])
+def test_a_failure_in_the_writing_thread_leaves_no_file(tmp_path, later_chunks):
+    with pytest.raises(pa.ArrowException), table_writer(tmp_path / "o.csv", {"x": Field()}, {}, threads=2) as write:
+        for column in [np.ones(2), np.ones(2, complex), *[np.ones(2)] * later_chunks]:
+            write({"x": column})
+    assert not list(tmp_path.iterdir())

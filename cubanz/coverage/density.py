@@ -1,6 +1,7 @@
 """A smooth density of galaxies in magnitude space: a mixture of Student t distributions."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -60,19 +61,30 @@ class Population:
         noise = rng.standard_normal((self.centres.shape[1], rows)) / np.sqrt(rng.chisquare(FREEDOM, rows) / FREEDOM)
         return self.centres[which].T + np.einsum("gab,bg->ag", np.linalg.cholesky(self.scales)[which], noise)
 
-    def expectation(self, magnitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each galaxy's log density, up to a constant; and its membership of, and weight in, each component."""
-        roots = np.linalg.cholesky(self.scales)
-        whitened = np.linalg.inv(roots) @ (magnitudes - self.centres[:, :, None])
-        stretch = 1 + np.einsum("kbg,kbg->kg", whitened, whitened) / FREEDOM
-        power = FREEDOM + len(magnitudes)
-        heights = np.log(self.shares) - np.log(np.einsum("kbb->kb", roots)).sum(axis=1)
-        logs = heights[:, None] - power / 2 * np.log(stretch)
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        """For each component, the triangular matrix that turns its scale matrix into the identity."""
+        return np.linalg.inv(np.linalg.cholesky(self.scales))
+
+    def _whitened(self, magnitudes: np.ndarray) -> np.ndarray:
+        """The offsets from each centre in units of its scale, of shape (components, bands, galaxies)."""
+        return self._whitening @ (magnitudes - self.centres[:, :, None])
+
+    def _expectation(self, whitened: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `expectation`, from whitened offsets and with these shares, in the offsets' precision."""
+        stretch = np.einsum("kbg,kbg->kg", whitened, whitened) + FREEDOM
+        power = FREEDOM + whitened.shape[1]
+        heights = np.log(shares * self._whitening.diagonal(axis1=1, axis2=2).prod(axis=1)).astype(whitened.dtype)
+        logs = heights[:, None] - power / 2 * np.log(stretch / FREEDOM)
         highest = logs.max(axis=0)
         memberships = np.exp(logs - highest)
         total = memberships.sum(axis=0)
         memberships /= total
-        return highest + np.log(total), memberships, memberships * (power / FREEDOM) / stretch
+        return highest + np.log(total), memberships, memberships * power / stretch
+
+    def expectation(self, magnitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each galaxy's log density, up to a constant; and its membership of, and weight in, each component."""
+        return self._expectation(self._whitened(magnitudes), self.shares)
 
     def matched(self, magnitudes: np.ndarray, directions: np.ndarray) -> tuple[Self, np.ndarray]:
         """The population with the shares, and the shifts, that make `magnitudes - shifts` likeliest.
@@ -80,18 +92,21 @@ class Population:
         The shifts are a sum of the rows of `directions`, of which there may be none. Free shares let a sample hold
         the kinds of galaxy in other proportions.
         """
-        precisions = np.linalg.inv(self.scales)
-        found, shifts = self, np.zeros(len(magnitudes))
+        whitened = self._whitened(magnitudes).astype(np.float32)  # twice as fast, and ample for CONVERGED
+        moves = self._whitening @ directions.T
+        curvatures = moves.swapaxes(1, 2) @ moves
+        shares = self.shares
+        shifts = np.zeros(len(magnitudes))
         previous = -np.inf
         for _ in range(ROUNDS):
-            moved = magnitudes - shifts[:, None]
-            logs, memberships, weights = found.expectation(moved)
-            if logs.mean() - previous < CONVERGED:
+            logs, memberships, weights = self._expectation(whitened, shares)
+            likelihood = logs.mean()
+            if likelihood - previous < CONVERGED:
                 break
-            previous = logs.mean()
-            found = replace(self, shares=(memberships.sum(axis=1) + self.shares) / (len(logs) + 1))
-            totals = weights.sum(axis=1)
-            gradient = np.einsum("kab,kb->a", precisions, weights @ moved.T - totals[:, None] * self.centres)
-            curvature = np.einsum("k,kab->ab", totals, precisions)
-            shifts += np.linalg.solve(directions @ curvature @ directions.T, directions @ gradient) @ directions
-        return found, shifts
+            previous = likelihood
+            shares = (memberships.sum(axis=1) + self.shares) / (len(logs) + 1)
+            gradient = np.einsum("kbd,kb->d", moves, (whitened @ weights[:, :, None])[:, :, 0])
+            step = np.linalg.solve(np.einsum("k,kab->ab", weights.sum(axis=1), curvatures), gradient)
+            whitened -= (moves @ step).astype(np.float32)[:, :, None]
+            shifts += step @ directions
+        return replace(self, shares=shares), shifts

@@ -75,6 +75,10 @@ class _Comparison:
         likelihoods = self._likelihoods(population, self.magnitudes - shifts[:, None])
         return _Match(shifts - np.median(shifts), float(likelihoods.mean()), population)  # most bands are right
 
+    def gain(self, match: _Match) -> float:
+        """How much likelier its shifts make these colours, in the population that was matched with them."""
+        return match.likelihood - float(self._likelihoods(match.population, self.magnitudes).mean())
+
     def misfit(self, match: _Match) -> float:
         """How much less likely these colours are than the population's own at these magnitudes."""
         drawn = match.population.draw(DRAWN_ROWS, np.random.default_rng(0))
@@ -149,7 +153,7 @@ class ZeroPoints:
             magnitudes[used][:, rows],
             slopes[used],
             used.tolist().index(self.reference),
-            self.population.in_bands(used),
+            self.population if len(used) == len(self.bands) else self.population.in_bands(used),
         )
 
     def shifts(self, flux: np.ndarray, bands: tuple[str, ...]) -> dict[str, float]:
@@ -160,9 +164,11 @@ class ZeroPoints:
         sample = self._comparison(flux[[bands.index(band) for band in self.bands]])
         if sample is None:
             return {}
-        unshifted = sample.match([])
         every = range(len(sample.bands))
         several = sample.match([band for band in every if band != sample.reference])
+        if sample.gain(several) < LEAST_GAIN / 2:  # the usual case; fitting the shares again would only lessen it
+            return {}
+        unshifted = sample.match([])
         if several.likelihood - unshifted.likelihood < LEAST_GAIN:  # then no one band gains enough either
             return {}
         single = max((sample.match([band]) for band in every), key=lambda match: match.likelihood)

@@ -15,7 +15,7 @@ from ..coverage.zero_points import FEWEST_ROWS, SAMPLED_ROWS, ZeroPoints
 from ..errors import CubanzError, option
 from ..io.rows import Reservoir, Rows
 from ..io.source import Chunk, Field, Source, chunk_rows, joined
-from ..io.tables import as_table
+from ..io.tables import as_table, empty_columns
 from ..io.values import as_text
 from ..pdfs.base import Pdfs
 from ..results import FLAG_MEANINGS, Flag
@@ -145,7 +145,8 @@ class Prediction:
         columns, pdfs = self.model.answer(piece.inputs)
         for extra in self._extras:
             columns |= extra.columns(piece.columns, piece.inputs, columns, pdfs)
-        flagged = np.array([np.count_nonzero(columns["flags"] & bit) for bit in BITS])
+        present = int(np.bitwise_or.reduce(columns["flags"]))
+        flagged = np.array([np.count_nonzero(columns["flags"] & bit) if present & bit else 0 for bit in BITS])
         return _AnsweredPiece(
             columns={new: piece.columns[name] for new, name in self.passed.items()} | columns,
             pdfs=pdfs,
@@ -157,15 +158,16 @@ class Prediction:
         """Result columns and p(z), in order. There is always at least one piece."""
         self.counts = RowCounts()
         zero_points = self.model.zero_points
-        sample = Reservoir(SAMPLED_ROWS)
+        too_few = self.source.rows is not None and self.source.rows < FEWEST_ROWS
+        sample = Reservoir(SAMPLED_ROWS) if zero_points and not too_few else None
         stride = 1 if self._filtered else (self.source.rows or 0) // (2 * SAMPLED_ROWS) + 1  # to save time
         for piece in self.stream.map(self._answer, "Predicting", threads):
             self.counts += piece.counts
-            if zero_points:
+            if sample:
                 sample.add({"flux": piece.inputs.flux.T[::stride]})
             yield piece.columns, piece.pdfs
         self.counts = replace(self.counts, special_values=self.stream.special_values)
-        if zero_points and self.counts.rows >= FEWEST_ROWS:
+        if zero_points and sample and self.counts.rows >= FEWEST_ROWS:
             zero_points.warn_if_shifted(sample.sample()["flux"].T, piece.inputs.bands)
         self._warn_if_mostly_flagged()
 
@@ -200,10 +202,8 @@ class Prediction:
             if self._filtered or self.source.rows is None or self.source.rows == chunk_rows(columns):
                 parts.append(columns)
                 continue
+            whole = whole or empty_columns(columns, self.source.rows)
             for name, column in columns.items():
-                if name not in whole:
-                    empty = np.ma.masked_all if isinstance(column, np.ma.MaskedArray) else np.empty
-                    whole[name] = empty((self.source.rows, *column.shape[1:]), column.dtype.newbyteorder("="))
                 whole[name][self.counts.rows - len(column) : self.counts.rows] = column
         return {name: as_text(column) for name, column in (joined(parts) if parts else whole).items()}
 

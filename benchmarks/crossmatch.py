@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from common import print_table
 
 from cubanz.catalog.options import ColumnOptions
 from cubanz.catalog.samples.sample import read_sample
@@ -50,8 +51,10 @@ def main() -> None:
             most_unlabelled=MOST_UNLABELLED,
         )
         seconds = time.perf_counter() - start
-    print(sample.match_report)
-    print(f"{seconds:.0f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at the peak")
+    assert sample.match_report
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    cells = [f"{sample.rows_read:,}", f"{sample.match_report['matched']:,}", f"{seconds:.0f}", f"{megabytes:.0f}"]
+    print_table(["rows", "spectra matched", "seconds", "peak MB"], [cells])
 
 
 if __name__ == "__main__":

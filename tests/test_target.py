@@ -8,6 +8,7 @@ from sky import galaxies
 import cubanz
 from cubanz import CuBANz, CubanzError, CubanzWarning
 from cubanz.io.rows import Reservoir
+from cubanz.transfer.record import Disagreement
 
 QUICK = {"simulate": False, "committee": 2, "layers": 2}
 BINS = [0.1, 0.3, 0.5, 0.75]
@@ -117,3 +118,48 @@ def test_scores_that_rest_on_few_galaxies_are_withheld():
     about = model.info()["target"]
     assert about["effective_spectra"] < 100 < model.held_out["rows"]
     assert np.isnan(list(about["expected"].values())).all() and "100 are needed" in about["caution"]
+
+
+def test_bins_of_equal_weight_on_a_chosen_grid(aimed):
+    table = galaxies(20_000, 3)
+    table["w"] = np.where(table["mag_g"] - table["mag_r"] > 0.8, 3.0, 0.5)
+    found = aimed.nz(table, 5, weights="w", z_max=2, z_cells=50)
+    np.testing.assert_allclose(found["weight"], table["w"].sum() / 5, rtol=0.005)
+    assert found["galaxies"].sum() == len(table)
+    np.testing.assert_allclose(found["z"][0], np.arange(0.02, 2, 0.04))
+    np.testing.assert_allclose(found["mean_z_cov"], np.diag(found["mean_z_err"] ** 2))
+    with pytest.warns(CubanzWarning, match="beyond the grid"):
+        aimed.nz(table[:500], 2, z_max=0.3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bins": 0}, "number of bins"),
+        ({"bins": True}, "rising"),
+        ({"bins": 5}, "Too few"),
+        ({"bins": 2, "where": "mag_r < 0"}, "Too few"),
+        ({"bins": 2, "z_max": np.nan}, "z_max"),
+        ({"bins": 2, "z_cells": 2.5}, "z_cells"),
+        ({"bins": 2, "qp": "nz.txt"}, "hdf5"),
+        ({"bins": 2, "sacc": "nz.hdf5"}, "FITS"),
+    ],
+)
+def test_nz_refuses_bad_options(aimed, options, message):
+    with pytest.raises(CubanzError, match=message):
+        aimed.nz(galaxies(3), **options)
+
+
+def test_nz_replaces_no_input(run, files, model, test_set):
+    for catalog, reference in (("test.fits", None), (test_set, "test.fits[1]")):
+        with pytest.raises(CubanzError, match="is an input"):
+            model.nz(catalog, 2, reference=reference, sacc="test.fits")
+    done = run("nz", "m.cubanz", "test.fits", "-o", "a.fits", "--bins", "2", "--sacc", "a.fits", status=2)
+    assert "two outputs" in done.stderr and not Path("a.fits").exists()
+
+
+def test_offsets_count_as_far_as_galaxies_rest_on_the_simulation():
+    record = Disagreement(np.array([0.5]), np.array([[0.1, -0.1], [0.3, -0.2]]), np.array([0.0, 0.5]))
+    z_phot = np.array([0.2, 0.2, 0.7])
+    sums = record.summed(z_phot, np.array([False, True, False]), np.array([5.0, 2, 4]), np.array([0, 0, 1]), 2)
+    np.testing.assert_allclose(sums, [[0.2, -0.2], [0.6, -0.4]])

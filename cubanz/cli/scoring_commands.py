@@ -84,26 +84,36 @@ def compare(train: str, test: str, output: str, settings: tuple[str, ...], add: 
 @click.argument("model")
 @click.argument("catalog")
 @click.option("-o", "--output", required=True, metavar="OUT", help="The table to write. A .png goes beside it.")
-@click.option("--bins", required=True, metavar="0.2,0.5,0.8", help="The edges of the bins in z_phot.")
+@click.option(
+    "--bins", required=True, metavar="EDGES|COUNT", help="Edges in z_phot, as 0.2,0.5,0.8, or so many equal bins."
+)
+@click.option("--z-max", type=float, metavar="Z", help="Where the grid of n(z) ends. Default: to suit the bins.")
+@click.option("--z-cells", type=int, default=100, metavar="N", help="Cells in that grid. Default: 100.")
+@click.option("--qp", metavar="FILE.hdf5", help="Also write n(z) and the covariance of the means for qp.")
+@click.option("--sacc", metavar="FILE.fits", help="Also write them for sacc.")
 @click.option("--reference", metavar="CATALOG", help="Check each bin against these spectra, galaxy by galaxy.")
 @weights_option
 @threads_option
 @column_options
 def nz(model: str, catalog: str, output: str, bins: str, reference: str | None, **given: Any) -> None:
     """Measure n(z) and the mean redshift in tomographic bins."""
-    from ..assess.binned import checked_edges
     from ..assess.model_figures import save_figure, tomography_figure
     from ..io.files import split_part
     from ..io.writers import write_table, writer_for
+    from ..methods.binning.exports import CURVES
     from ..methods.estimator import load
 
     writer_for(output)
     picture = Path(output).with_suffix(".png")
     trained = load(model)
-    check_outputs([output, picture], [model, *(split_part(name)[0] for name in (catalog, reference) if name)])
+    inputs = [model, *(split_part(name)[0] for name in (catalog, reference) if name)]
+    check_outputs([output, picture, given["qp"], given["sacc"]], inputs)
     if not hasattr(trained, "nz"):
         raise CubanzError(f"A {trained.method} model gives no redshifts. Give a model of another method.")
-    table = trained.nz(catalog, checked_edges(bins, "--bins").tolist(), reference=reference, **given)
+    table = trained.nz(catalog, int(bins) if bins.strip().isdecimal() else bins, reference=reference, **given)
     write_table(table, output)
-    save_figure(tomography_figure(table), picture)
+    drawn = table.copy()
+    for name in CURVES:  # the figure merges cells in fours
+        drawn[name] = table[name][:, : given["z_cells"] // 4 * 4]
+    save_figure(tomography_figure(drawn), picture)
     show_table(table[[name for name in table.colnames if table[name].ndim == 1 and name != "weight"]])

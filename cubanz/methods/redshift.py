@@ -158,10 +158,14 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
     def nz(
         self,
         catalog: Any,
-        bins: Sequence[float],
+        bins: int | Sequence[float],
         *,
         weights: str | None = None,
         reference: Any = None,
+        z_max: float | None = None,
+        z_cells: int = 100,
+        qp: PathName | None = None,
+        sacc: PathName | None = None,
         threads: int | None = None,
         **columns: Any,
     ) -> "Table":
@@ -173,12 +177,20 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         ----------
         catalog : path or table
             The survey's photometry.
-        bins : list of float
-            The edges of the bins in `z_phot`.
+        bins : int or list of float
+            The edges of the bins in `z_phot`, or how many bins of equal weight to make, in one more pass.
         weights : str, optional
             A column of weights. NaN counts as 0.
         reference : path or table, optional
             Spectra that were not trained on, for a check galaxy by galaxy.
+        z_max : float, optional
+            Where the grid of n(z) ends. It starts at 0, and by default holds the bins and the training redshifts.
+        z_cells : int, default 100
+            How many cells the grid has.
+        qp : str or path, optional
+            An ``.hdf5`` file to write for qp, with the covariance of the means in its ancillary data.
+        sacc : str or path, optional
+            A ``.fits`` file to write for sacc, with that covariance as a prior on shifts. It needs sacc.
         threads : int, optional
             By default, one for each core.
         **columns
@@ -194,8 +206,10 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
         >>> table = model.nz(test, [0.02, 0.1, 0.3])
         >>> table["nz"].shape
         (2, 100)
+        >>> model.nz(test, 3, qp="nz.hdf5")["mean_z_cov"].shape
+        (3, 3)
         """
-        from .binning.tomography import tomography  # it imports astropy's tables, which is slow
+        from .binning.tomography import Grid, tomography  # it imports astropy's tables, which is slow
 
         options = ColumnOptions.of(columns)
         return tomography(
@@ -203,6 +217,9 @@ class RedshiftEstimator(Estimator[SettingsT, RedshiftModel[StateT]]):
             self.reader(catalog, options),
             options,
             bins=bins,
+            grid=Grid(z_max, z_cells),
+            qp=qp,
+            sacc=sacc,
             weights=weights,
             reference=reference,
             seed=self.seed,

@@ -39,6 +39,7 @@ UNLABELLED_SHARE = 0.1  # of the spectra; fewer rows without a redshift are only
 BLUR = 0.03  # of the flux; real photometry strays so far from the simulation's without harm to its p(z)
 EXAMPLE_ROWS = 20_000
 SCORED_ROWS = 4000
+COMPARED_ROWS = 4000  # real galaxies on which the committee is compared; a quarter as many are simulated
 COMMITTEES = ("simulation", "simulation_and_spectra", "spectra")
 
 
@@ -184,6 +185,9 @@ class Simulator:
             why,
             listed(f"{name.replace('_', ' ')} {share:.0%}" for name, share in shares.items()),
         )
+        seed = self.settings.seed
+        real = _some(teaching.simulation.survey.photometry, COMPARED_ROWS, seed)
+        simulated = _some(teaching.members[0].galaxies.photometry, COMPARED_ROWS // 4, seed)
         return SimulationRecord(
             verdict=why,
             filters=filters,
@@ -191,6 +195,7 @@ class Simulator:
             highest_z=round(float(np.percentile(teaching.members[0].galaxies.z, 99.9)), 2),
             shares=shares,
             widening=blend.widening,
+            disagreement=blend.disagreement(Photometry.join([real, simulated]), teaching.trainer),
         )
 
     def _fit_spectra(self, spectra: TrainingSet, why: str) -> Model:

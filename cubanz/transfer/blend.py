@@ -16,6 +16,7 @@ from ..learning.schedule import make_trainer
 from ..pdfs.mixtures import Mixtures
 from ..photometry import Photometry, Spectra
 from .committees import Fold
+from .record import Disagreement
 from .teachers import BATCH_BLOCKS, TeacherTrainer, batch_blocks, falling_rates
 
 # Shares are of the committees trained on the simulation, on both, and on the spectra alone, in that order.
@@ -34,6 +35,7 @@ DRAWS = 8
 STUDENT_STEPS = 2400
 STUDENT_RATE = 0.4
 RUN_ROWS = 128 * BLOCK
+INTERVALS = 16  # of z_phot, for the disagreement: a few to each tomographic bin
 
 
 def _merged(committees: list[Teachers]) -> Teachers:
@@ -159,6 +161,33 @@ class Blend:
         batch[2] *= support * self.widening + (1 - support) * UNCHECKED_WIDENING
         strata = (rng.random(count, np.float32) + np.arange(DRAWS, dtype=np.float32)[:, None]) / DRAWS
         return kernels.mixture_draws(batch, strata, rng.standard_normal((DRAWS, count), np.float32))
+
+    def disagreement(self, photometry: Photometry, trainer: TeacherTrainer) -> Disagreement:
+        """How the networks that answer beyond the spectra differ, for galaxies like these."""
+        count = len(photometry)
+        inputs = trainer.inputs(trainer.bands.tiles(photometry))
+        shares = {
+            network: share * part
+            for committee, share in zip(self.committees, self.beyond_shares, strict=True)
+            for network, part in committee.items()
+            if share
+        }
+        mixtures = [committee_mixture({network: 1.0}, inputs, count) for network in shares]
+        parts = np.array(list(shares.values()))
+        means = np.array([Mixtures(batch).mean() for batch in mixtures], float)
+        offsets = np.sqrt(parts)[:, None] * (means - parts @ means)
+        z_phot = Mixtures(_blended(mixtures, parts)).quantile(0.5)
+        cuts = np.unique(np.quantile(z_phot.astype(float), np.arange(1, INTERVALS) / INTERVALS).round(2))
+        members = np.searchsorted(cuts, z_phot) == np.arange(len(cuts) + 1)[:, None]
+        support = self.support(photometry)
+        resting = members * (1 - support)
+        covered = members * (support > 0)
+        # Each denominator has one galaxy more: it has no offset, and rests wholly on the simulation.
+        return Disagreement(
+            cuts=cuts,
+            offsets=np.einsum("ig,ng->in", resting, offsets) / (resting.sum(axis=1, keepdims=True) + 1),
+            reliance=1 - (members * support).sum(axis=1) / (covered.sum(axis=1) + 1),
+        )
 
     def distil(
         self, photometry: Photometry, trainer: TeacherTrainer, rng: np.random.Generator, pool: Pool

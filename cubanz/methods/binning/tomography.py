@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
+from ..._util.atomic import PathName
 from ..._util.messages import log, warn
 from ..._util.threads import Pool
-from ...assess.binned import checked_edges
+from ...assess.binned import EDGE_LIMIT, HIGHEST_EDGE, checked_edges
 from ...catalog.options import ColumnOptions
 from ...catalog.samples.sample import read_sample
 from ...catalog.stream import CatalogStream, Piece, Reader
 from ...coverage.target import BLIND_SPOT, CLASS_ROWS, FEWEST_TARGETS, Reference, options_for_another
 from ...errors import CubanzError, option
+from ...io.files import split_part
 from ...io.rows import Reservoir, WeightSource
 from ...io.source import Chunk, chunk_rows
 from ...photometry import Photometry
@@ -22,8 +26,12 @@ from ...results import Flag
 from ..fitted import RedshiftModel
 from ..training import FEWEST_SPECTRA
 from .bin_checks import BinCheck
+from .equal_bins import equal_edges
+from .exports import check_exports, write_qp, write_sacc
 
-CELLS = 100  # of n(z): a step of about 0.01 for a survey that ends at z = 1, which is finer than any p(z)
+FEWEST_CELLS = 10  # fewer cannot show a bin's shape
+MOST_CELLS = 2000  # a piece of the catalogue has each p(z) on the grid at once
+MOST_CUT_OFF = 0.01  # of a bin's n(z), beyond a grid that the user chose
 TAIL_ROOM = 1.25  # n(z) runs at least this far past the last bin's edge, as a ratio, to hold that bin's tail
 TOP_PERCENTILE = 99.9  # and up to this percentile of the training redshifts, which ignores a stray quasar
 MOST_OUTSIDE = 0.05  # such a share of a bin, if wrong by 0.1 in z, moves its mean by more than a usual error
@@ -36,7 +44,9 @@ DESCRIPTIONS = {
     "weight": "Their summed weight",
     "outside": "Share of that weight outside the training set's coverage",
     "mean_z": "Mean redshift of the stacked p(z)",
-    "mean_z_err": "Its error, from the finite training set and catalogue",
+    "mean_z_err": "Its error, from the finite training set and catalogue, and from any simulation",
+    "mean_z_simulation_err": "The part of that error which is the committee's disagreement beyond the spectra",
+    "mean_z_cov": "Covariance of this bin's mean_z with each bin's",
     "mean_z_spectra": "Mean redshift of the reweighted held-out spectra",
     "mean_z_spectra_err": "Its error",
     "effective_spectra": "Held-out spectra of equal weight that would tell as much",
@@ -59,6 +69,7 @@ class BinSums:
     z_phot: np.ndarray
     outside: np.ndarray
     masses: np.ndarray  # of p(z), by bin and cell
+    offsets: np.ndarray  # from `Disagreement`, by bin and network
 
     def __add__(self, other: "BinSums") -> "BinSums":
         return BinSums(**{name: values + getattr(other, name) for name, values in vars(self).items()})
@@ -68,22 +79,50 @@ class BinSums:
         """Each bin's weight, or NaN if it has none."""
         return np.where(self.weight > 0, self.weight, np.nan)
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each bin's effective number of galaxies."""
+        return self.divisor**2 / self.squared_weight.clip(np.finfo(float).tiny)
 
-class _Stacker:
-    """Sums pieces of a catalogue into the bins between `edges`. `cells` are the edges of the cells of n(z)."""
 
-    def __init__(self, model: RedshiftModel[Any], edges: np.ndarray, weighting: WeightSource) -> None:
-        self.model = model
-        self.edges = edges
-        self.weighting = weighting
+@dataclass(frozen=True)
+class Grid:
+    """The cells of n(z), which run from 0 to `z_max`. With None, that suits the model and the bins."""
+
+    z_max: float | None
+    cells: int
+
+    def __post_init__(self) -> None:
+        if not (self.z_max is None or (isinstance(self.z_max, Real) and 0 < self.z_max <= HIGHEST_EDGE)):
+            raise CubanzError(f"{option('z_max')} must be a redshift above 0 and up to {HIGHEST_EDGE:g}, such as 3.")
+        if not (isinstance(self.cells, Integral) and FEWEST_CELLS <= self.cells <= MOST_CELLS):
+            raise CubanzError(f"{option('z_cells')} must be a whole number from {FEWEST_CELLS} to {MOST_CELLS}.")
+
+    def edges(self, model: RedshiftModel[Any], last_edge: float) -> np.ndarray:
+        """The cells' edges, for bins that end at `last_edge`."""
+        if self.z_max is not None:
+            return np.linspace(0, self.z_max, self.cells + 1)
         redshifts = model.training_redshifts()
         highest = (
             (model.simulation.highest_z if model.simulation else model.state.z[-1])
             if redshifts is None
             else np.percentile(redshifts, TOP_PERCENTILE)
         )
-        top = max(TAIL_ROOM * edges[-1], highest)
-        self.cells = np.linspace(0, np.ceil(10 * top) / 10, CELLS + 1)
+        top = max(TAIL_ROOM * last_edge, highest)
+        return np.linspace(0, np.ceil(10 * top) / 10, self.cells + 1)
+
+
+class _Stacker:
+    """Sums pieces of a catalogue into the bins between `edges`. `cells` are the edges of the cells of n(z)."""
+
+    def __init__(
+        self, model: RedshiftModel[Any], edges: np.ndarray, cells: np.ndarray, weighting: WeightSource
+    ) -> None:
+        self.model = model
+        self.edges = edges
+        self.weighting = weighting
+        self.cells = cells
+        self.disagreement = model.simulation.disagreement if model.simulation else None
 
     def bins(self, z_phot: np.ndarray) -> np.ndarray:
         """Each galaxy's bin, or one past the last if it is in none."""
@@ -104,12 +143,15 @@ class _Stacker:
             masses: np.ndarray = np.diff([np.bincount(bins, weights * share, count) for share in below], axis=0)
         else:
             draws = np.nan_to_num(pdfs.sample(1, piece.start)[:, 0] / np.float32(self.cells[1]))
-            places = draws.clip(0, CELLS).astype(np.intp) * count + bins
-            masses = np.bincount(places, weights, (CELLS + 1) * count).reshape(-1, count)[:-1]
+            places = draws.clip(0, len(self.cells) - 1).astype(np.intp) * count + bins
+            masses = np.bincount(places, weights, len(self.cells) * count).reshape(-1, count)[:-1]
 
         def by_bin(values: np.ndarray) -> np.ndarray:
             return np.bincount(bins, values, count)[:-1].astype(float)  # with no rows, NumPy gives integers
 
+        offsets = np.zeros((count, 0))
+        if self.disagreement:
+            offsets = self.disagreement.summed(columns["z_phot"], outside, weights, bins, count)
         sums = BinSums(
             galaxies=np.bincount(bins, minlength=count)[:-1],
             weight=by_bin(weights),
@@ -118,6 +160,7 @@ class _Stacker:
             z_phot=by_bin(weights * columns["z_phot"]),
             outside=by_bin(weights * outside),
             masses=np.ascontiguousarray(masses.T[:-1]),
+            offsets=offsets[:-1],
         )
         return sums, {"flux": photometry.flux.T, "error": photometry.error.T, "weight": covered}
 
@@ -125,7 +168,7 @@ class _Stacker:
         """The table of `nz`, in which the columns that need spectra are still blank."""
         count = len(sums.weight)
         blank = np.full(count, np.nan)
-        blank_curves = np.full((count, CELLS), np.nan)
+        blank_curves = np.full((count, len(self.cells) - 1), np.nan)
         columns = {
             "z_low": self.edges[:-1],
             "z_high": self.edges[1:],
@@ -134,6 +177,8 @@ class _Stacker:
             "outside": sums.outside / sums.divisor,
             "mean_z": sums.z_mean / sums.divisor,
             "mean_z_err": blank,
+            "mean_z_simulation_err": blank,
+            "mean_z_cov": np.full((count, count), np.nan),
             "mean_z_spectra": blank,
             "mean_z_spectra_err": blank,
             "effective_spectra": np.zeros(count),
@@ -144,6 +189,50 @@ class _Stacker:
             "nz_spectra_err": blank_curves,
         }
         return Table(columns, descriptions=DESCRIPTIONS, meta=meta)
+
+
+def _add_covariance(table: Table, sums: BinSums, checked: bool) -> None:
+    """Joins each bin's own error with the committee's disagreement, which the bins share.
+
+    `checked` is whether the model has held-out spectra.
+    """
+    offsets = sums.offsets / sums.divisor[:, None]
+    variances = np.asarray(table["mean_z_err"]) ** 2
+    if offsets.size:
+        # Where the simulation is all there is, the width of n(z) bounds the catalogue's shot noise.
+        squares = (np.asarray(table["z"]) - np.asarray(table["mean_z"])[:, None]) ** 2
+        shot_noise = (sums.masses * squares).sum(axis=1) / sums.divisor / sums.sizes
+        simulated = (np.asarray(table["outside"]) > 0.5) | (not checked)
+        variances = np.where(np.isnan(variances) & simulated, shot_noise, variances)
+    covariance = offsets @ offsets.T + np.diag(variances)
+    covariance[np.isnan(variances[:, None] + variances)] = np.nan
+    table["mean_z_cov"][:] = covariance
+    table["mean_z_err"][:] = np.sqrt(np.diag(covariance))
+    table["mean_z_simulation_err"][:] = np.linalg.norm(offsets, axis=1)
+
+
+def _warn_of_doubts(table: Table, sums: BinSums, grid: Grid) -> None:
+    """Warns of bins that lie beyond the spectra or the grid, or that lack a check."""
+    allowed = (
+        "where the error is only the committee's disagreement" if sums.offsets.size else "which no error allows for"
+    )
+    for row, cut_off in zip(table, 1 - sums.masses.sum(axis=1) / sums.divisor, strict=True):
+        name = f"In the bin {row['z_low']:g}–{row['z_high']:g}"
+        if row["outside"] > MOST_OUTSIDE:
+            warn("%s, %.0f%% of the weight is outside the spectra's coverage, %s.", name, 100 * row["outside"], allowed)
+        if grid.z_max is not None and cut_off > MOST_CUT_OFF:
+            warn("%s, %.0f%% of n(z) lies beyond the grid. Raise %s.", name, 100 * cut_off, option("z_max"))
+    if np.isnan(table["mean_z_spectra"]).any():
+        warn("Where a bin is empty or has too few spectra like its galaxies, its errors or its check are left blank.")
+
+
+def _checked_bins(bins: int | Sequence[float]) -> int | np.ndarray:
+    """A number of bins, or their edges."""
+    if isinstance(bins, bool) or not isinstance(bins, Integral):
+        return checked_edges(bins, option("bins"))
+    if not 1 <= bins < EDGE_LIMIT:
+        raise CubanzError(f"{option('bins')} must be a number of bins from 1 to {EDGE_LIMIT - 1}, or their edges.")
+    return int(bins)
 
 
 def _given_reference(model: RedshiftModel[Any], catalog: object, options: ColumnOptions, seed: int) -> Reference:
@@ -164,7 +253,10 @@ def tomography(
     reader: Reader[Photometry],
     options: ColumnOptions,
     *,
-    bins: Sequence[float],
+    bins: int | Sequence[float],
+    grid: Grid,
+    qp: PathName | None,
+    sacc: PathName | None,
     weights: str | None,
     reference: object,
     seed: int,
@@ -175,11 +267,14 @@ def tomography(
     """The table that `nz` describes, for the reader's catalogue. `meta` becomes its metadata."""
     if not isinstance(weights, str | None):
         raise CubanzError("nz streams its catalogue, so give the weights as the name of a column.")
-    edges = checked_edges(bins, option("bins"))
+    wanted = _checked_bins(bins)
+    reference_path = split_part(reference)[0] if isinstance(reference, str | PathLike) else None
+    check_exports(qp, sacc, [reader.source.path, reference_path])
     spectra = model.saved_spectra if reference is None else _given_reference(model, reference, options, seed)
     weighting = WeightSource(reader.source, weights, options.where)
     stream = CatalogStream(reader, options.where, columns=weighting.columns, piece_rows=piece_rows)
-    stacker = _Stacker(model, edges, weighting)
+    edges = equal_edges(model, stream, weighting, wanted, threads) if isinstance(wanted, int) else wanted
+    stacker = _Stacker(model, edges, grid.edges(model, edges[-1]), weighting)
     reservoir = Reservoir(CLASS_ROWS)
     sums = None
     for more, galaxies in stream.map(stacker, "Stacking", threads):
@@ -204,7 +299,7 @@ def tomography(
             seed=seed,
             bins=stacker.bins,
             edges=stacker.cells,
-            sizes=sums.divisor**2 / sums.squared_weight.clip(np.finfo(float).tiny),
+            sizes=sums.sizes,
             photometry=photometry.take(covered),
             weights=sample["weight"][covered],
         )
@@ -213,15 +308,11 @@ def tomography(
                 check.against_spectra(table, spectra, pool)
         elif model.cells and model.bands:
             check.against_cells(table, model.cells, model.bands, sums.z_phot / sums.divisor)
-    for row in table:
-        if row["outside"] > MOST_OUTSIDE:
-            warn(
-                "In the bin %g–%g, %.0f%% of the weight is outside the spectra's coverage, which no error allows for.",
-                row["z_low"],
-                row["z_high"],
-                100 * row["outside"],
-            )
-    if np.isnan(table["mean_z_spectra"]).any():
-        warn("Where a bin is empty or has too few spectra like its galaxies, its errors or its check are left blank.")
+    _add_covariance(table, sums, checked=bool(model.held_out))
+    _warn_of_doubts(table, sums, grid)
     log.info(BLIND_SPOT)
+    if sacc is not None:
+        write_sacc(table, sacc)
+    if qp is not None:
+        write_qp(table, stacker.cells, qp)
     return table

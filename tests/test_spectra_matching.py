@@ -206,7 +206,10 @@ def test_boss_galaxies_take_the_fit_without_quasars():
 def test_photometric_redshifts_are_not_taken_in_silence(columns, name):
     table = catalogue()
     with pytest.warns(CubanzWarning, match="looks like photometric"):
-        read(table, spectra_of(table, **columns), redshift=name)
+        read(table, spectra_of(table, **columns), redshift=name or "z")
+    if name is None:
+        with pytest.raises(CubanzError, match="looks like photometric"):
+            read(table, spectra_of(table, **columns))
 
 
 def test_a_long_catalogue_keeps_its_labelled_rows_and_its_counts(caplog):

@@ -16,7 +16,7 @@ from ..layout import redshift_among
 from .files import open_all
 from .keys import Ids, Positions, places, position_keys, shared_ids
 from .nearest import nearest_rows
-from .quality import RedshiftColumns, Redshifts, warn_if_photometric
+from .quality import RedshiftColumns, Redshifts, refuse_if_photometric, warn_if_photometric
 from .repeats import redshifts_agree
 
 RADIUS = 1.0  # arcseconds: several times the astrometric error of a modern survey, and within a fibre
@@ -108,7 +108,6 @@ def _read_spectra(source: Source, columns: RedshiftColumns, key: Positions | Ids
             f"{source.label} has no redshifts in column {columns.redshift}. Check the file, or name another column "
             f"with {option('redshift')}."
         )
-    warn_if_photometric(source, str(columns.redshift), found.z)
     return found, np.concatenate(keys, axis=-1)
 
 
@@ -229,6 +228,8 @@ def cross_match(catalog: Source, spectra: object, radius: float, redshift: str |
         rows, keys, report = _by_id(catalog, key, ids)
         how = f"by {', '.join(key.columns)}"
         remedy = "Check that both use the same ids, each for one row of the catalogue, or give both positions."
+    judge = warn_if_photometric if redshift else refuse_if_photometric
+    judge(source, str(columns.redshift), found.z)
     if not len(rows):
         raise CubanzError(
             f"None of the {len(found.z):,} spectra of {source.label} matches a row of {catalog.label} {how}. {remedy}"

@@ -231,6 +231,15 @@ def _photometric_sign(source: Source, name: str, z: np.ndarray) -> str | None:
     return None
 
 
+def refuse_if_photometric(source: Source, name: str, z: np.ndarray) -> None:
+    """Raises CubanzError if the column `name`, which the user did not choose, seems to hold photometric redshifts."""
+    if sign := _photometric_sign(source, name, z):
+        raise CubanzError(
+            f"Column {name} of {source.label} looks like photometric redshifts: {sign}. Name the column of "
+            f"spectroscopic ones with {option('redshift')}, even if it is this one."
+        )
+
+
 def warn_if_photometric(source: Source, name: str, z: np.ndarray) -> None:
     """Warns if the column `name`, whose values are `z`, seems to hold photometric redshifts."""
     if sign := _photometric_sign(source, name, z):

@@ -93,7 +93,9 @@ def test_compare_with_everything(run):
         catalog.colnames
     )
     assert not {"b", "i", "script", "link"} & report.tags and name in report.text and "<i>test.fits" in report.text
-    assert len(report.sources) == 11 and all(source.startswith("data:image/png") for source in report.sources)
+    links = [source for source in report.sources if not source.startswith("data:image/png")]
+    assert len(report.sources) == 22 and {Path("out", link) for link in links} == set(Path("out").glob("*/*.pdf"))
+    assert "bpz (our version)" in report.text and f"{name} (our" not in report.text
     for words in (
         "7 of the test galaxies",
         "Δz is cubanz − bpz",
@@ -130,7 +132,7 @@ def test_ten_test_galaxies_and_no_positions(run):
         "only 10 galaxies",
         "need ra and dec",
         "needs a column such as ebv",
-        "zebra: Synthetic photometry needs the filter",
+        "zebra (our version): Synthetic photometry needs the filter",
         "Nothing is calibrated",
     ):
         assert words in text
@@ -181,7 +183,7 @@ def test_scores_with_fewer_and_with_brighter_spectra(tmp_path, monkeypatch):
     assert by_magnitude["rows"][by_magnitude["mag_high"] < limit].sum() == np.sum(test["mag_r"] < limit)
     assert by_magnitude["rms"][-1] > by_magnitude["rms"][0]
     text = Report(tmp_path / "report.html").text
-    assert "annz has no scores for 5 spectra" in text and f"r (mag) < {limit:.2f}" in text
+    assert "annz (our version) has no scores for 5 spectra" in text and f"r (mag) < {limit:.2f}" in text
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.floats(15, 25) | st.just(np.nan)), min_size=1, max_size=120))

@@ -1,16 +1,18 @@
 """The statistics of Abdalla et al. (2011), section 4, from plain columns. A bin with too few galaxies gives NaN."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.columns import as_column
 from ..errors import CubanzError, option
-from .metrics import FEWEST
+from .metrics import FEWEST, RESAMPLINGS
 
 EDGE_LIMIT = 200  # more bins could not be read in a table or a figure
 HIGHEST_EDGE = 100  # beyond any galaxy's redshift
+MOST_DRAWN = 5000  # rows in one resampling of a bin, to bound the time; errors are scaled to the whole bin
 Columns = dict[str, np.ndarray]
 
 
@@ -111,9 +113,71 @@ def in_bins(
     )
 
 
+def errors_in_bins(
+    by: np.ndarray,
+    values: np.ndarray,
+    edges: np.ndarray,
+    statistic: Callable[[np.ndarray], float],
+    groups: np.ndarray | None = None,
+) -> np.ndarray:
+    """Find the bootstrap errors of what `in_bins` gives.
+
+    Parameters
+    ----------
+    by, values, edges, statistic
+        As for `in_bins`. A row with NaN is left out.
+    groups : array_like, optional
+        Rows with the same label are measurements of one galaxy, and count as one.
+
+    Returns
+    -------
+    ndarray
+        The standard error in each bin, or NaN for a bin with under five galaxies.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> z = np.linspace(0, 1, 400)
+    >>> binned.errors_in_bins(z, z, [0, 0.5, 1], np.mean).round(2)
+    array([0.01, 0.01])
+    """
+    values = as_column(values, "values")
+    labels = np.arange(len(values)) if groups is None else np.asarray(groups)
+    rng = np.random.default_rng(0)
+
+    def error(members: np.ndarray) -> float:
+        rows = members.astype(int)
+        galaxies = len(np.unique(labels[rows]))
+        if galaxies < FEWEST:
+            return np.nan
+        size = min(galaxies, MOST_DRAWN)
+        draws = rng.choice(values[rows], (RESAMPLINGS, size))
+        return float(np.std([statistic(draw) for draw in draws]) * np.sqrt(size / galaxies))
+
+    return in_bins(by, np.where(np.isfinite(values), np.arange(len(values)), np.nan), edges, error)
+
+
 def _paired(z_true: ArrayLike, z_phot: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     truth = as_column(z_true, "z_true")
     return truth, as_column(z_phot, "z_phot", len(truth))
+
+
+def _each_statistic(
+    z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike, measure: Callable[..., np.ndarray]
+) -> Columns:
+    """The bins' centres, and what `measure`, which is called as `in_bins` is, gives for each statistic."""
+    truth, estimate = _paired(z_true, z_phot)
+    bins = checked_edges(edges)
+    residuals = estimate - truth
+    return {
+        "z": (bins[1:] + bins[:-1]) / 2,
+        "sigma_z": measure(truth, residuals**2, bins, lambda squares: np.sqrt(squares.mean())),
+        "sigma_68": measure(truth, np.abs(residuals), bins, lambda values: np.quantile(values, 0.68)),
+        "sigma_z2": measure(truth, estimate, bins, np.std),
+        "bias": measure(truth, residuals, bins, np.mean),
+        "sigma_z3": measure(estimate, truth, bins, np.std),
+        "bias_by_z_phot": measure(estimate, residuals, bins, np.mean),
+    }
 
 
 def binned_statistics(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> Columns:
@@ -139,18 +203,32 @@ def binned_statistics(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) ->
     >>> binned.binned_statistics(z, z + 0.01, [0, 0.5, 1])["bias"]
     array([0.01, 0.01])
     """
-    truth, estimate = _paired(z_true, z_phot)
-    bins = checked_edges(edges)
-    residuals = estimate - truth
-    return {
-        "z": (bins[1:] + bins[:-1]) / 2,
-        "sigma_z": np.sqrt(in_bins(truth, residuals**2, bins, np.mean)),
-        "sigma_68": in_bins(truth, np.abs(residuals), bins, lambda values: float(np.quantile(values, 0.68))),
-        "sigma_z2": in_bins(truth, estimate, bins, np.std),
-        "bias": in_bins(truth, residuals, bins, np.mean),
-        "sigma_z3": in_bins(estimate, truth, bins, np.std),
-        "bias_by_z_phot": in_bins(estimate, residuals, bins, np.mean),
-    }
+    return _each_statistic(z_true, z_phot, edges, in_bins)
+
+
+def binned_errors(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike, groups: np.ndarray | None = None) -> Columns:
+    """Find the bootstrap errors of `binned_statistics`.
+
+    Parameters
+    ----------
+    z_true, z_phot, edges
+        As for `binned_statistics`. A galaxy with NaN is left out.
+    groups : array_like, optional
+        Rows with the same label are measurements of one galaxy, and count as one.
+
+    Returns
+    -------
+    dict of ndarray
+        `z`, the bins' centres, and each statistic's standard error under its name.
+
+    Examples
+    --------
+    >>> from cubanz.assess import binned
+    >>> z = np.linspace(0, 1, 400)
+    >>> binned.binned_errors(z, 2 * z, [0, 0.5, 1])["bias"].round(2)
+    array([0.01, 0.01])
+    """
+    return _each_statistic(z_true, z_phot, edges, partial(errors_in_bins, groups=groups))
 
 
 def fractions(z_true: ArrayLike, z_phot: ArrayLike, edges: ArrayLike) -> np.ndarray:

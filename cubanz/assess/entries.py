@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
 Position = tuple[np.ndarray, np.ndarray]  # right ascension and declination, in degrees
 SCORES = ("rms", "sigma_z", "bias", "nmad", "outliers", "cde_loss", "crps", "pit_ks", "coverage68", "coverage95")
+ORIGINAL_METHOD = "cubanz"  # every other method follows another code's published description
+
+
+def method_label(method: str) -> str:
+    """What a report calls one of the package's methods, so that none is taken for the program that it follows."""
+    return method if method == ORIGINAL_METHOD else f"{method} (our version)"
 
 
 def score_columns(scores: Scores, deviations: dict[str, np.ndarray]) -> dict[str, float]:
@@ -37,7 +43,7 @@ class Entry:
     Attributes
     ----------
     name : str
-        What tables and figures call the code.
+        The code's name, as in `Study.metrics`.
     galaxies : ScoredGalaxies
         Each galaxy's `z_true`, `z_phot`, `z_mean` and `pit`. NaN is no estimate.
     stacked : ndarray or None
@@ -45,7 +51,7 @@ class Entry:
     columns : dict of ndarray
         Any of `odds`, `flags` and `n_clusters`.
     facts : dict
-        Any of `train_seconds`, `rows_per_second` and `target`.
+        Any of `train_seconds`, `rows_per_second` and `target`, and `built_in` for one of the package's methods.
 
     Examples
     --------
@@ -62,6 +68,11 @@ class Entry:
     stacked: np.ndarray | None
     columns: dict[str, np.ndarray]
     facts: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        """What a report calls the code: its name, with "(our version)" if it is our version of another's."""
+        return method_label(self.name) if self.facts.get("built_in") else self.name
 
     @cached_property
     def scores(self) -> Scores:

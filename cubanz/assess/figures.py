@@ -5,12 +5,13 @@ from itertools import combinations
 import numpy as np
 from matplotlib.figure import Figure
 
-from .binned import binned_statistics, in_bins, suitable_edges, tomographic_bias
+from .binned import binned_errors, binned_statistics, errors_in_bins, in_bins, suitable_edges, tomographic_bias
 from .entries import StudyData
 from .metrics import nmad, outlier_fraction, scaled_residuals
-from .model_figures import GREY, Z_PHOT, Z_SPEC, draw_density, even_bins, panels, plain
+from .model_figures import GREY, Z_PHOT, Z_SPEC, draw_densities, draw_flat_pit, even_bins, panels, plain
+from .retraining_figures import LABELS
 from .sky_figures import longitudes, matched_figure, sky_figure, trends_figure
-from .styles import COLOURS, LINES, limit_to_most, styled, with_legend
+from .styles import COLOURS, LINES, draw_binned, styled, with_legend
 
 __all__ = [
     "COLOURS",
@@ -27,6 +28,7 @@ __all__ = [
     "styled",
     "trends_figure",
 ]
+DELTA_Z = f"{Z_PHOT} − {Z_SPEC}"
 
 
 def samples_figure(study: StudyData) -> Figure:
@@ -59,7 +61,7 @@ def samples_figure(study: StudyData) -> Figure:
                 histtype="step" if label == "test" else "stepfilled",
                 label=f"{label}: {len(z):,}",
             )
-    counts.set(xlabel=Z_SPEC, ylabel="galaxies")
+    counts.set(xlabel=Z_SPEC, ylabel=f"galaxies in each {study.cells[1]:.2g} of z")
     counts.legend(frameon=False)
     for axes in sky:
         joint = np.split(
@@ -75,6 +77,7 @@ def samples_figure(study: StudyData) -> Figure:
                 markersize=1.5 if label == "test" else 4,
                 color="black" if label == "test" else GREY,
                 label=label,
+                rasterized=True,
             )
         axes.set(xlabel="right ascension (deg)", ylabel="declination (deg)")
         axes.invert_xaxis()
@@ -93,7 +96,7 @@ def density_figure(study: StudyData) -> Figure:
     Returns
     -------
     matplotlib.figure.Figure
-        One panel for each code. NaN estimates are left out.
+        One panel for each code, with its scores, on one colour scale. NaN estimates are left out.
 
     Examples
     --------
@@ -102,10 +105,11 @@ def density_figure(study: StudyData) -> Figure:
     >>> entry = codes.add("cubanz", model.predict(test)["z_phot"])
     >>> figure = figures.density_figure(codes)
     """
-    figure, grid = panels(len(study.entries), 4, (3.3, 2.8))
+    figure, grid = panels(len(study.entries), 4, (3.0, 3.0))
+    figure.set_figwidth(figure.get_figwidth() + 0.8)  # inches, for the colour bar
+    draw_densities(grid, study.z_true, [entry.galaxies.z_phot for entry in study.entries])
     for axes, (entry, style) in zip(grid, styled(study), strict=True):
-        draw_density(axes, study.z_true, entry.galaxies.z_phot)
-        axes.set_title(plain(entry.name), color=style["color"])
+        axes.set_title(plain(entry.label), color=style["color"])
     return figure
 
 
@@ -120,7 +124,7 @@ def binned_figure(study: StudyData) -> Figure:
     Returns
     -------
     matplotlib.figure.Figure
-        One panel for each of `binned.binned_statistics`. NaN estimates are left out.
+        One panel for each of `binned.binned_statistics`, with bootstrap errors. NaN estimates are left out.
 
     Examples
     --------
@@ -130,20 +134,21 @@ def binned_figure(study: StudyData) -> Figure:
     >>> figure = figures.binned_figure(codes)
     """
     labels = {
-        "sigma_z": (Z_SPEC, r"$\sigma_z$"), "sigma_68": (Z_SPEC, r"$\sigma_{68}$"),
-        "sigma_z2": (Z_SPEC, r"$\sigma_{z2}$"), "bias": (Z_SPEC, "bias"),
-        "sigma_z3": (Z_PHOT, r"$\sigma_{z3}$"), "bias_by_z_phot": (Z_PHOT, "bias"),
-    }  # fmt: skip
+        "sigma_z": (Z_SPEC, rf"$\sigma_z$: rms of {DELTA_Z}"),
+        "sigma_68": (Z_SPEC, rf"$\sigma_{{68}}$: 68th percentile of |{DELTA_Z}|"),
+        "sigma_z2": (Z_SPEC, rf"$\sigma_{{z2}}$: standard deviation of {Z_PHOT}"),
+        "bias": (Z_SPEC, f"bias: mean of {DELTA_Z}"),
+        "sigma_z3": (Z_PHOT, rf"$\sigma_{{z3}}$: standard deviation of {Z_SPEC}"),
+        "bias_by_z_phot": (Z_PHOT, f"bias: mean of {DELTA_Z}"),
+    }
     figure, grid = panels(6)
-    found = [
-        (binned_statistics(study.z_true, entry.galaxies.z_phot, study.edges), style) for entry, style in styled(study)
-    ]
+    samples = [entry.galaxies for entry in study.entries]
+    found = [binned_statistics(study.z_true, sample.z_phot, study.edges) for sample in samples]
+    errors = [binned_errors(study.z_true, sample.z_phot, study.edges, sample.groups) for sample in samples]
     for axes, (name, (across, up)) in zip(grid, labels.items(), strict=True):
-        for statistics, style in found:
-            axes.plot(statistics["z"], statistics[name], marker=".", **style)
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.set(xlabel=across, ylabel=up, xlim=study.edges[[0, -1]])
-        limit_to_most(axes, np.array([statistics[name] for statistics, _ in found]))
+        draw_binned(axes, study, study.edges, [each[name] for each in found], [each[name] for each in errors])
+        axes.set(xlabel=across, ylabel=up)
     return with_legend(figure, study)
 
 
@@ -173,13 +178,17 @@ def pairs_figure(study: StudyData) -> Figure | None:
     gaps = np.abs([a.galaxies.z_phot - b.galaxies.z_phot for a, b in combinations(study.entries, 2)])
     limit = max(np.percentile(np.nan_to_num(gaps), 90), 0.05)
     edges = even_bins(-limit, limit, 40)
+    centres = (edges[1:] + edges[:-1]) / 2
     figure, grid = panels(len(study.entries), 4, (3.3, 2.5))
     for axes, first in zip(grid, study.entries, strict=True):
         for other, style in styled(study):
             if other is not first:
                 counts = np.histogram(first.galaxies.z_phot - other.galaxies.z_phot, edges)[0]
-                axes.plot((edges[1:] + edges[:-1]) / 2, counts, **style)
-        axes.set(xlabel=f"{plain(first.name)} − other, in {Z_PHOT}", ylabel="galaxies", ylim=(0, None))
+                axes.plot(centres, counts, **style)
+                error = np.sqrt(counts)
+                axes.fill_between(centres, counts - error, counts + error, color=style["color"], alpha=0.2, linewidth=0)
+        axes.set(xlabel=f"its {Z_PHOT} − the other's", ylabel="galaxies in a bin", ylim=(0, None))
+        axes.set_title(plain(first.label))
     return with_legend(figure, study)
 
 
@@ -212,10 +221,9 @@ def calibration_figure(study: StudyData) -> Figure | None:
         if entry.galaxies.has_pdfs:
             histogram.stairs(np.histogram(entry.galaxies.pit, edges, density=True)[0], edges, baseline=None, **style)
             quantiles.plot(levels, np.quantile(entry.galaxies.pit, levels), **style)
-    histogram.axhline(1, color=GREY, zorder=0)
+    draw_flat_pit(histogram, len(study.z_true), len(edges) - 1)
     quantiles.plot([0, 1], [0, 1], color=GREY, zorder=0)
-    histogram.set(xlabel="PIT", ylabel="density", ylim=(0, None))
-    quantiles.set(xlabel="uniform quantile", ylabel="PIT quantile")
+    quantiles.set(xlabel="quantile of a uniform distribution", ylabel="quantile of the PIT")
     return with_legend(figure, study, shown)
 
 
@@ -240,23 +248,29 @@ def stacked_figure(study: StudyData) -> Figure:
     >>> figure = figures.stacked_figure(codes)
     """
     figure, (stack, bias) = panels(2, size=(5.4, 3.8))
-    truth = np.histogram(study.z_true, study.cells)[0] / len(study.z_true) / study.cells[1]
+    counts = np.histogram(study.z_true, study.cells)[0]
+    truth, error = np.array([counts, np.sqrt(counts)]) / len(study.z_true) / study.cells[1]
     stack.stairs(truth, study.cells, fill=True, color="0.85")
-    centres = (study.wide_edges[1:] + study.wide_edges[:-1]) / 2
-    curves = []
+    stack.vlines(study.cells[1:] - study.cells[1] / 2, truth - error, truth + error, color=GREY, linewidth=0.8)
     for entry, style in styled(study):
         if entry.stacked is not None:
             stack.plot(np.linspace(0, study.cells[-1], len(entry.stacked)), entry.stacked, **style)
-        shift, error = tomographic_bias(study.z_true, entry.galaxies.z_phot, entry.galaxies.z_mean, study.wide_edges)
-        bias.errorbar(centres, shift, error, marker=".", elinewidth=0.8, **style)
-        curves.append(shift)
+    stack.set(xlabel="redshift z", ylabel=f"n(z), per unit z; {Z_SPEC} is shaded")
+    stack.set(xlim=study.cells[[0, -1]], ylim=(0, 1.6 * truth.max() or 1))
+    found = [
+        tomographic_bias(study.z_true, e.galaxies.z_phot, e.galaxies.z_mean, study.wide_edges) for e in study.entries
+    ]
     bias.axhline(0, color=GREY, linewidth=0.8)
-    stack.set(
-        xlabel="z", ylabel="n(z); the truth is shaded", xlim=study.cells[[0, -1]], ylim=(0, 1.6 * truth.max() or 1)
-    )
-    bias.set(xlabel=f"bin of {Z_PHOT}", ylabel="mean of p(z) − true mean", xlim=study.wide_edges[[0, -1]])
-    limit_to_most(bias, np.array(curves))
+    draw_binned(bias, study, study.wide_edges, [shift for shift, _ in found], [error for _, error in found])
+    bias.set(xlabel=f"bin of {Z_PHOT}", ylabel=f"mean z of the stacked p(z) − mean {Z_SPEC}")
     return with_legend(figure, study)
+
+
+def _wilson_errors(share: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """How far Wilson's 1σ interval reaches below and above each share. A bootstrap would give a share of 0 no error."""
+    centre = (count * share + 0.5) / (count + 1)
+    half = np.sqrt(count * share * (1 - share) + 0.25) / (count + 1)
+    return np.maximum([share - centre + half, centre + half - share], 0)
 
 
 def magnitude_figure(study: StudyData) -> Figure | None:
@@ -281,16 +295,20 @@ def magnitude_figure(study: StudyData) -> Figure | None:
     """
     if study.magnitude is None or not np.isfinite(study.magnitude).any():
         return None
-    figure, grid = panels(2, size=(5.4, 3.8))
-    edges = suitable_edges(study.magnitude, 10)
-    statistics = {"NMAD": nmad, "share of outliers": outlier_fraction}
-    for axes, (label, statistic) in zip(grid, statistics.items(), strict=True):
-        curves = [
-            in_bins(study.magnitude, scaled_residuals(study.z_true, e.galaxies.z_phot), edges, statistic)
-            for e in study.entries
-        ]
-        for curve, (_, style) in zip(curves, styled(study), strict=True):
-            axes.plot((edges[1:] + edges[:-1]) / 2, curve, marker=".", **style)
-        axes.set(xlabel=plain(study.magnitude_name), ylabel=label, xlim=edges[[0, -1]])
-        limit_to_most(axes, np.array(curves))
+    figure, (scatter, outliers) = panels(2, size=(5.4, 3.8))
+    magnitude = study.magnitude
+    edges = suitable_edges(magnitude, 10)
+    residuals = [scaled_residuals(study.z_true, entry.galaxies.z_phot) for entry in study.entries]
+    groups = study.entries[0].galaxies.groups
+    errors = [errors_in_bins(magnitude, scaled, edges, nmad, groups) for scaled in residuals]
+    draw_binned(scatter, study, edges, [in_bins(magnitude, scaled, edges, nmad) for scaled in residuals], errors)
+    shares = [in_bins(magnitude, scaled, edges, outlier_fraction) for scaled in residuals]
+    numbers = np.unique(groups, return_inverse=True)[1]
+    counts = [
+        in_bins(magnitude, np.where(np.isfinite(scaled), numbers, np.nan), edges, lambda rows: len(np.unique(rows)))
+        for scaled in residuals
+    ]
+    draw_binned(outliers, study, edges, shares, list(map(_wilson_errors, shares, counts)))
+    scatter.set(xlabel=plain(study.magnitude_name), ylabel=LABELS["nmad"])
+    outliers.set(xlabel=plain(study.magnitude_name), ylabel=LABELS["outliers"])
     return with_legend(figure, study)

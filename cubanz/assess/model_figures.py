@@ -7,14 +7,17 @@ from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from .._util.atomic import PathName, whole_file
 from .._util.columns import as_column
 from ..pdfs.base import Pdfs
+from .metrics import OUTLIER, nmad, outlier_fraction, scaled_residuals
 
 Z_SPEC = r"$z_\mathrm{spec}$"
 Z_PHOT = r"$z_\mathrm{phot}$"
+PIT = f"PIT: the probability below {Z_SPEC}"
 GREY = "0.65"
 
 
@@ -42,16 +45,39 @@ def save_figure(figure: Figure, path: PathName) -> None:
         figure.savefig(draft, format="png", dpi=130)
 
 
-def draw_density(axes: Axes, z_true: np.ndarray, z_phot: np.ndarray) -> None:
-    """z_phot against z_spec, with the line of equality."""
+def _draw_scores(axes: Axes, z_true: np.ndarray, z_phot: np.ndarray) -> None:
+    scaled = scaled_residuals(z_true, z_phot)
+    known = scaled[np.isfinite(scaled)]
+    text = f"NMAD {nmad(known):.4f}\noutliers {outlier_fraction(scaled):.2%}" if len(known) else "no estimates"
+    box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1.5}
+    axes.text(0.04, 0.96, text, transform=axes.transAxes, va="top", fontsize="small", bbox=box)
+
+
+def draw_densities(grid: Sequence[Axes], z_true: np.ndarray, estimates: Sequence[np.ndarray]) -> None:
+    """Each z_phot against z_spec on one colour scale, with its scores, the line of equality and the outlier lines."""
     top = 1.08 * max(float(np.percentile(z_true, 99.9)), 0.05)
     edges = even_bins(0, top, int(np.clip(1.5 * len(z_true) ** 0.5, 20, 100)))
-    top = edges[-1]
-    counts = np.histogram2d(z_true, np.nan_to_num(np.clip(z_phot, 0, top), nan=-1), [edges, edges])[0].T
-    image = axes.pcolormesh(edges, edges, counts, norm=LogNorm(1, max(counts.max(), 2)), rasterized=True)
-    axes.plot([0, top], [0, top], color="crimson", linewidth=0.8)
-    axes.set(xlabel=Z_SPEC, ylabel=Z_PHOT, xlim=(0, top), ylim=(0, top))
-    axes.figure.colorbar(image, ax=axes, label="galaxies", format="%g").minorticks_off()
+    ends = np.array([0, edges[-1]])
+    counts = [np.histogram2d(z_true, np.nan_to_num(np.clip(z, *ends), nan=-1), [edges, edges])[0].T for z in estimates]
+    norm = LogNorm(1, max(np.max(counts), 2))
+    for axes, z_phot, cells in zip(grid, estimates, counts, strict=True):
+        image = axes.pcolormesh(edges, edges, cells, norm=norm, rasterized=True)
+        axes.plot(ends, ends, color="crimson", linewidth=0.8)
+        for limit in (-OUTLIER, OUTLIER):
+            axes.plot(ends, ends + limit * (1 + ends), color="crimson", linewidth=0.8, linestyle="--")
+        axes.set(xlabel=Z_SPEC, ylabel=Z_PHOT, xlim=ends, ylim=ends)
+        _draw_scores(axes, z_true, z_phot)
+    bar = grid[0].figure.colorbar(image, ax=list(grid), label="galaxies in a cell", format="%g", aspect=30, pad=0.02)
+    bar.set_ticks(LogLocator(subs=(1, 2, 5)))
+    bar.minorticks_off()
+
+
+def draw_flat_pit(axes: Axes, galaxies: int, bins: int) -> None:
+    """Labels a PIT histogram, and shades the 1σ scatter of one that is truly flat."""
+    error = np.sqrt((bins - 1) / galaxies)
+    axes.axhspan(1 - error, 1 + error, color=GREY, alpha=0.4, linewidth=0)
+    axes.axhline(1, color=GREY, linewidth=0.8)
+    axes.set(xlabel=PIT, ylabel="probability density", xlim=(0, 1), ylim=(0, None))
 
 
 def overview_figure(z_true: ArrayLike, z_phot: ArrayLike, pdfs: Pdfs) -> Figure:
@@ -59,14 +85,12 @@ def overview_figure(z_true: ArrayLike, z_phot: ArrayLike, pdfs: Pdfs) -> Figure:
     truth = as_column(z_true, "z_true", len(pdfs))
     estimate = as_column(z_phot, "z_phot", len(pdfs))
     figure, (density, pit, examples) = panels(3, size=(4.6, 3.9))
-    draw_density(density, truth, estimate)
+    draw_densities([density], truth, [estimate])
     density.set_title(f"{len(truth):,} galaxies")
 
     pit.hist(pdfs.pit(truth), bins=20, range=(0, 1), density=True, color="lightsteelblue", edgecolor="white")
-    pit.axhline(1, color="crimson", linewidth=0.8)
-    pit.set(
-        xlabel=f"PIT: the probability below {Z_SPEC}", ylabel="density", xlim=(0, 1), title="Flat if p(z) is honest"
-    )
+    draw_flat_pit(pit, len(truth), 20)
+    pit.set_title("Flat if p(z) is honest")
 
     low, high = np.nanpercentile(estimate, [3, 99])
     chosen = [int(np.nanargmin(np.abs(estimate - z))) for z in np.linspace(low, high, 4)]
@@ -75,7 +99,11 @@ def overview_figure(z_true: ArrayLike, z_phot: ArrayLike, pdfs: Pdfs) -> Figure:
         examples.plot(grid, curve, color=f"C{at}")
         examples.axvline(truth[row], color=f"C{at}", linestyle=":")
     examples.set(
-        xlabel="z", ylabel="p(z)", xlim=grid[[0, -1]], ylim=(0, None), title=f"Four p(z), with {Z_SPEC} dotted"
+        xlabel="redshift z",
+        ylabel="p(z), per unit z",
+        xlim=grid[[0, -1]],
+        ylim=(0, None),
+        title=f"Four p(z), with {Z_SPEC} dotted",
     )
     return figure
 
@@ -87,7 +115,7 @@ def coverage_figure(names: Sequence[str], edges: np.ndarray, counts: np.ndarray)
         axes.stairs(target / target.sum(), bins, fill=True, color="0.82", label="target")
         axes.stairs(outside / target.sum(), bins, fill=True, color="#D55E00", label="target, not covered")
         axes.stairs(spectra / spectra.sum(), bins, color="#0072B2", linewidth=1.5, label="spectra")
-        axes.set(xlabel=f"{plain(name)} (mag)", ylabel="share", yscale="log", ylim=(0.5 / target.sum(), 1))
+        axes.set(xlabel=f"{plain(name)} (mag)", ylabel="share in a bin", yscale="log", ylim=(0.5 / target.sum(), 1))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return figure
 

@@ -12,7 +12,8 @@ from ..errors import on_command_line, option
 from ..results import Flag
 from . import figures
 from .binned import fractions, tomographic_bias
-from .entries import Entry, StudyData
+from .captions import PDF_SCORES, POINT_SCORES, RETRAINED
+from .entries import Entry, StudyData, method_label
 from .metrics import FEWEST
 from .page import Page
 from .retraining_figures import LABELS, bright_figure, size_figure
@@ -56,7 +57,7 @@ def score_table(page: Page, study: StudyData, scores: dict[str, ScoreColumn], no
     """Adds a table of these scores, with their bootstrap errors, for each entry that has them."""
     rows = [
         [
-            entry.name,
+            entry.label,
             *(
                 cell(entry.scores[name], form, entry.bootstrap_deviations[name].std())
                 for name, (_, form) in scores.items()
@@ -71,7 +72,7 @@ def score_table(page: Page, study: StudyData, scores: dict[str, ScoreColumn], no
 def _subset(entry: Entry, label: str, rows: np.ndarray) -> list[str]:
     found = entry.galaxies.take(rows).scores() if rows.sum() >= FEWEST else {}
     return [
-        entry.name,
+        entry.label,
         label,
         f"{rows.mean():.1%}",
         *(cell(found.get(n, np.nan), POINT[n].form) for n in ("sigma_z", "nmad", "outliers")),
@@ -91,29 +92,15 @@ def _cuts(entry: Entry) -> Iterator[list[str]]:
 
 def _accuracy(page: Page, study: StudyData) -> None:
     page.heading("Totals")
-    score_table(
-        page,
-        study,
-        POINT,
-        "rms and bias are of the mean of p(z), and the others of z_phot. Errors are from a bootstrap.",
-    )
-    score_table(page, study, WHOLE, "Scores of the whole p(z). A lower CDE loss or CRPS is better.")
+    score_table(page, study, POINT, POINT_SCORES)
+    score_table(page, study, WHOLE, PDF_SCORES)
     page.heading("The samples")
-    page.figure(
-        figures.samples_figure(study),
-        "The redshifts of the spectra, and their places on the sky where those are given.",
-    )
+    page.figure("samples", figures.samples_figure(study))
     page.heading("Point estimates")
-    page.figure(
-        figures.density_figure(study), "z_phot against z_spec. An estimate beyond the frame is drawn at its top."
-    )
-    page.figure(
-        figures.binned_figure(study),
-        f"Scatter and bias in bins of z_spec, then of z_phot. A bin needs {FEWEST} galaxies. A curve far "
-        "from the others may leave the frame.",
-    )
+    page.figure("scatter", figures.density_figure(study))
+    page.figure("binned", figures.binned_figure(study))
     shares = [
-        [e.name, *(cell(f, ".1%") for f in fractions(study.z_true, e.galaxies.z_phot, study.wide_edges))]
+        [e.label, *(cell(f, ".1%") for f in fractions(study.z_true, e.galaxies.z_phot, study.wide_edges))]
         for e in study.entries
     ]
     edges = ", ".join(f"{edge:g}" for edge in study.wide_edges)
@@ -122,23 +109,15 @@ def _accuracy(page: Page, study: StudyData) -> None:
         shares,
         f"The shares whose z_phot is 0 to 4 bins from their z_spec, with edges {edges}.",
     )
-    page.figure(
-        figures.magnitude_figure(study), "Scatter and outliers against magnitude, among galaxies with an estimate."
-    )
-    page.figure(figures.pairs_figure(study), "The differences between each pair of methods.")
+    page.figure("magnitude", figures.magnitude_figure(study))
+    page.figure("pairs", figures.pairs_figure(study))
     page.heading("p(z)")
-    page.figure(
-        figures.calibration_figure(study),
-        "An honest p(z) has a flat PIT. So has one that ignores the photometry: read this beside the CDE loss.",
-    )
-    page.figure(
-        figures.stacked_figure(study),
-        "The stacked p(z) against the true n(z), and the bias of the mean redshift in tomographic bins.",
-    )
+    page.figure("calibration", figures.calibration_figure(study))
+    page.figure("stacked", figures.stacked_figure(study))
     rows = []
     for entry in study.entries:
         shifts, errors = tomographic_bias(study.z_true, entry.galaxies.z_phot, entry.galaxies.z_mean, study.wide_edges)
-        rows.append([entry.name, *(cell(shift, "+.4f", error) for shift, error in zip(shifts, errors, strict=True))])
+        rows.append([entry.label, *(cell(shift, "+.4f", error) for shift, error in zip(shifts, errors, strict=True))])
     page.table(
         ["method", *map("{:g}–{:g}".format, study.wide_edges, study.wide_edges[1:])],
         rows,
@@ -150,7 +129,11 @@ def _retrained_scores(page: Page, table: Table, heading: str, labels: list[str],
     """The table's rows, each with its label under `heading`."""
     scores = {name: (POINT | WHOLE)[name] for name in ("bias", *LABELS)}
     rows = [
-        [row["method"], label, *(cell(row[name], form, row[f"{name}_err"]) for name, (_, form) in scores.items())]
+        [
+            method_label(row["method"]),
+            label,
+            *(cell(row[name], form, row[f"{name}_err"]) for name, (_, form) in scores.items()),
+        ]
         for row, label in zip(table, labels, strict=True)
     ]
     page.table(["method", heading, *(label for label, _ in scores.values())], rows, note)
@@ -161,9 +144,9 @@ def _beyond_the_spectra(page: Page, study: StudyData) -> None:
         page.heading("With fewer spectra, or only bright ones")
     if table := study.by_size:
         page.figure(
+            "by_size",
             size_figure(study, table),
-            "Each method trained again on fewer galaxies. Each draw holds the smaller ones. A curve far from the "
-            "others may leave the frame.",
+            f"Each method trained again on fewer galaxies. Each draw holds the smaller ones. {RETRAINED}",
         )
         note = (
             f"Scores on the same {table['rows'][0]:,} test galaxies. Errors are from a bootstrap of those, and leave "
@@ -172,10 +155,11 @@ def _beyond_the_spectra(page: Page, study: StudyData) -> None:
         _retrained_scores(page, table, "spectra", [f"{size:,}" for size in table["spectra"]], note)
     if table := study.by_magnitude:
         page.figure(
+            "by_magnitude",
             bright_figure(study, table),
             f"Each method trained again on {table['spectra'][0]:,} galaxies with {study.magnitude_name} < "
             f"{table['bright_limit'][0]:.2f}, with the photometry of the whole training set as its target. "
-            "The shaded galaxies are fainter than any of those spectra.",
+            f"The shaded galaxies are fainter than any of those spectra. {RETRAINED}",
         )
         bins = [f"{row['mag_low']:.2f}–{row['mag_high']:.2f}" for row in table]
         note = "Scores after training on the brighter spectra. A galaxy with no magnitude in this band is in no bin."
@@ -200,7 +184,7 @@ def _choices(page: Page, study: StudyData) -> None:
     ]
     page.table(["method", "galaxies", *header], matched, "Galaxies that pass some cluster's test, and the others.")
     times = [
-        [e.name, cell(e.facts.get("train_seconds", np.nan), ".1f"), f"{e.facts['rows_per_second']:,.0f}"]
+        [e.label, cell(e.facts.get("train_seconds", np.nan), ".1f"), f"{e.facts['rows_per_second']:,.0f}"]
         for e in study.entries
         if "rows_per_second" in e.facts
     ]
@@ -219,7 +203,7 @@ def expected_scores(page: Page, study: StudyData) -> None:
             cell(target["expected"][name], form, target["expected"][f"{name}_err"])
             for name, (_, form) in scores.items()
         ]
-        rows.append([entry.name, *cells, f"{target['effective_spectra']:.0f}", f"{target['uncovered_share']:.1%}"])
+        rows.append([entry.label, *cells, f"{target['effective_spectra']:.0f}", f"{target['uncovered_share']:.1%}"])
     if rows:
         page.heading("What to expect on the survey")
         header = ["method", *(label for label, _ in scores.values()), "effective spectra", "not covered"]
@@ -229,8 +213,8 @@ def expected_scores(page: Page, study: StudyData) -> None:
             "Scores of held-out spectra, weighted to be like the part of the survey that spectra cover. "
             "They are left blank where they would rest on too few effective spectra.",
         )
-    for caption, figure in study.figures.items():
-        page.figure(figure, caption)
+    for number, (caption, figure) in enumerate(study.figures.items(), 1):
+        page.figure(f"extra_{number}", figure, caption)
 
 
 def _sky(page: Page, study: StudyData, sky: SkySection, findings: dict[str, Finding | None]) -> None:
@@ -258,9 +242,7 @@ def _sky(page: Page, study: StudyData, sky: SkySection, findings: dict[str, Find
         "Each test gives the group of galaxies in which it is strongest.",
     )
     if findings["position on the sky"]:
-        page.figure(
-            figures.sky_figure(sky.check), "The mean Δz over the sky, in redshift shells. Grey has too few galaxies."
-        )
+        page.figure("sky", figures.sky_figure(sky.check))
     else:
         page.paragraph(
             f"The maps and the gradient test need ra and dec columns, for {FEWEST_GALAXIES} or more galaxies "
@@ -274,13 +256,13 @@ def _sky(page: Page, study: StudyData, sky: SkySection, findings: dict[str, Find
     for name in (name for name in sky.trends if findings[name] is None):
         page.paragraph(f"No trend with {name} can be tested: it must vary, over {FEWEST_GALAXIES} or more galaxies.")
     if any(findings[name] for name in sky.trends):
-        page.figure(figures.trends_figure(sky), "Δz in quarters of each column.")
+        page.figure("trends", figures.trends_figure(sky))
     if sky.counts:
-        page.figure(figures.matched_figure(study, sky), "n(z) of the catalogue's matched and unmatched galaxies.")
+        page.figure("matched", figures.matched_figure(study, sky))
 
 
 def write_report(study: StudyData, path: PathName) -> None:
-    """Writes the study's summary, tables and figures to one HTML file."""
+    """Writes the study's summary, tables and figures to one HTML file, and each figure to a PDF."""
     page = Page(study.title or "Photometric redshifts")
     findings = sky_findings(study.sky) if isinstance(study.sky, SkySection) else {}
     page.heading("Summary")
@@ -290,7 +272,7 @@ def write_report(study: StudyData, path: PathName) -> None:
     page.bullets(doubts(study, findings))
     if study.left_out:
         page.heading("Methods left out", 3)
-        page.bullets(f"{name}: {why}" for name, why in study.left_out.items())
+        page.bullets(f"{method_label(name)}: {why}" for name, why in study.left_out.items())
     if study.entries:
         _accuracy(page, study)
         _beyond_the_spectra(page, study)
@@ -301,5 +283,5 @@ def write_report(study: StudyData, path: PathName) -> None:
         _sky(page, study, study.sky, findings)
     else:
         page.paragraph(study.sky)
-    page.paragraph("The template methods and annz follow published descriptions. They are not the original programs.")
+    page.paragraph("A method marked as our version follows a published description. It is not the original program.")
     page.write(path)

@@ -6,14 +6,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .entries import StudyData
-from .model_figures import GREY, panels, plain
+from .metrics import OUTLIER
+from .model_figures import GREY, Z_SPEC, panels, plain
 from .styles import limit_to_most, styled, with_legend
 
 LABELS = {
-    "nmad": "NMAD",
-    "outliers": "share of outliers",
-    "cde_loss": "CDE loss",
-    "coverage68": "share in the 68% interval",
+    "nmad": f"NMAD of Δz / (1 + {Z_SPEC})",
+    "outliers": f"share with |Δz| > {OUTLIER} (1 + {Z_SPEC})",
+    "cde_loss": "CDE loss (lower is better)",
+    "coverage68": f"share of {Z_SPEC} in the 68% interval",
 }
 
 

@@ -38,7 +38,7 @@ class SkyView:
 
     def draw(self, axes: Axes, image: np.ndarray, **colours: Any) -> QuadMesh:
         """Draws an image with east to the left, and NaN in grey."""
-        drawn = axes.pcolormesh(self._ra, self._dec, image, **colours)
+        drawn = axes.pcolormesh(self._ra, self._dec, image, rasterized=True, **colours)
         axes.set(xlabel="right ascension (deg)", ylabel="declination (deg)", facecolor="0.8")
         axes.xaxis.set_major_formatter(lambda ra, _: f"{round(ra, 6) % 360:.7g}")
         axes.ticklabel_format(axis="y", useOffset=False)
@@ -113,6 +113,9 @@ def trends_figure(sky: SkySection) -> Figure:
         for at, (low, high) in enumerate(pairwise(cuts)):
             values = sky.check.difference[usable & (column >= low) & (column <= high)]
             shares = np.histogram(values, edges)[0] / max(len(values), 1) / (edges[1] - edges[0])
+            errors = np.sqrt(shares / max(len(values), 1) / (edges[1] - edges[0]))
+            places = edges[:-1] + np.diff(edges) * (at + 1) / 5
+            axes.vlines(places, shares - errors, shares + errors, color=str(0.7 - 0.23 * at), linewidth=0.6)
             axes.stairs(
                 shares,
                 edges,
@@ -121,7 +124,7 @@ def trends_figure(sky: SkySection) -> Figure:
                 linewidth=1.5,
                 label=f"{low:.3g} to {high:.3g}",
             )
-        axes.set(xlabel="Δz", ylabel="density", title=plain(name))
+        axes.set(xlabel=f"Δz: {plain(sky.label)}", ylabel="probability density", title=plain(name))
         if len(cuts) > 1:
             axes.legend(frameon=False, fontsize="small")
     return figure
@@ -154,9 +157,10 @@ def matched_figure(study: StudyData, sky: SkySection) -> Figure:
     """
     figure, grid = panels(len(sky.counts), 2, (5.4, 3.4))
     colours = {entry.name: style["color"] for entry, style in styled(study)}
+    labels = {entry.name: entry.label for entry in study.entries}
     for axes, (name, (matched, unmatched)) in zip(grid, sky.counts.items(), strict=True):
         axes.stairs(matched, study.cells, fill=True, color=colours[name], alpha=0.6, label="matched to a cluster")
         axes.stairs(unmatched, study.cells, color="black", label="unmatched")
-        axes.set(xlabel=Z_PHOT, ylabel="galaxies", title=plain(name))
+        axes.set(xlabel=Z_PHOT, ylabel="galaxies in a bin", title=plain(labels[name]))
         axes.legend(frameon=False)
     return figure

@@ -140,9 +140,9 @@ class Study(StudyData):
         return Table(rows)
 
     def report(self, path: PathName) -> None:
-        """Write the scores and figures as one page of HTML that needs no other file.
+        """Write the scores and figures as one page of HTML, and each figure also as a PDF.
 
-        A score that is NaN is shown as a dash.
+        The page needs no other file. The PDFs of mine.html go in mine_figures/. A score that is NaN is a dash.
 
         Parameters
         ----------

@@ -27,6 +27,9 @@ COLOURS = (
     "#44AA99",
 )
 LINES = ("-", "--", "-.", ":")
+LEGEND_LINE = 0.7  # inches that a legend's line and gaps take
+LEGEND_LETTER = 0.08  # and each letter
+SPREAD = 0.4  # of a bin's width, over which the codes' points are set apart so that their error bars show
 
 
 def styled(study: StudyData) -> Iterator[tuple[Entry, dict[str, Any]]]:
@@ -57,11 +60,22 @@ def styled(study: StudyData) -> Iterator[tuple[Entry, dict[str, Any]]]:
 def with_legend(figure: Figure, study: StudyData, shown: list[Entry] | None = None) -> Figure:
     """The figure, with a legend above it of the `shown` entries, or of all."""
     names = {entry.name for entry in (study.entries if shown is None else shown)}
-    lines = {plain(entry.name): Line2D([], [], **style) for entry, style in styled(study) if entry.name in names}
-    figure.legend(
-        lines.values(), lines, loc="outside upper center", ncols=min(len(lines), 2 * len(figure.axes), 6), frameon=False
-    )
+    lines = [Line2D([], [], label=plain(entry.label), **style) for entry, style in styled(study) if entry.name in names]
+    labels = [str(line.get_label()) for line in lines]
+    fitting = int(figure.get_figwidth() / (LEGEND_LINE + LEGEND_LETTER * max(map(len, labels), default=0)))
+    figure.legend(lines, labels, loc="outside upper center", ncols=max(min(len(lines), fitting), 1), frameon=False)
     return figure
+
+
+def draw_binned(axes: Axes, study: StudyData, edges: np.ndarray, curves: list[np.ndarray], errors: list[Any]) -> None:
+    """Draws a curve with error bars for each entry, in these bins."""
+    count = len(curves)
+    for at, (_, style) in enumerate(styled(study)):
+        places = edges[:-1] + np.diff(edges) * (0.5 + SPREAD * (at - (count - 1) / 2) / count)
+        axes.errorbar(places, curves[at], errors[at], marker=".", elinewidth=0.7, **style)
+    axes.set_xlim(edges[0], edges[-1])
+    reach = np.array([np.nan_to_num(np.atleast_2d(error)[-1]) for error in errors])
+    limit_to_most(axes, np.copysign(np.abs(curves) + reach, curves))
 
 
 def limit_to_most(axes: Axes, curves: np.ndarray) -> None:

@@ -24,8 +24,8 @@ def verdicts(study: StudyData) -> Iterator[str]:
         if (found := study.best(score)) is None:
             continue
         first, second, sigmas = found
-        text = f"By {label}: {first.name} has {first.scores[score]:.4g}"
-        runner_up = second and f"{second.name} with {second.scores[score]:.4g}"
+        text = f"By {label}: {first.label} has {first.scores[score]:.4g}"
+        runner_up = second and f"{second.label} with {second.scores[score]:.4g}"
         if second is None:
             yield f"{text}."
         elif len(study.z_true) < FEW_GALAXIES / 3 or not np.isfinite(sigmas):
@@ -49,7 +49,7 @@ def interval_doubts(study: StudyData, galaxies: str) -> Iterator[str]:
         share = level / 100
         limit = max(3 * np.sqrt(share * (1 - share) / count), 0.03)
         wrong = [
-            f"{e.name} ({e.scores[f'coverage{level}']:.0%})"
+            f"{e.label} ({e.scores[f'coverage{level}']:.0%})"
             for e in study.entries
             if abs(e.scores.get(f"coverage{level}", share) - share) > limit
         ]
@@ -73,7 +73,7 @@ def doubts(study: StudyData, findings: dict[str, Finding | None]) -> Iterator[st
     for entry in study.entries:
         if entry.scores["no_estimate"]:
             yield (
-                f"{entry.name} has no estimate for {entry.scores['no_estimate']:,} galaxies. They count as outliers, "
+                f"{entry.label} has no estimate for {entry.scores['no_estimate']:,} galaxies. They count as outliers, "
                 "but not in its rms or NMAD."
             )
     outside = [np.mean(e.columns["flags"] & Flag.OUTSIDE_COVERAGE > 0) for e in study.entries if "flags" in e.columns]
@@ -81,7 +81,7 @@ def doubts(study: StudyData, findings: dict[str, Finding | None]) -> Iterator[st
         yield f"{max(outside):.0%} of the test galaxies lie outside the training set's coverage."
     for entry in study.entries:
         if caution := entry.facts.get("target", {}).get("caution"):
-            yield f"{entry.name}: {caution}"
+            yield f"{entry.label}: {caution}"
     uncovered = [entry.facts["target"]["uncovered_share"] for entry in study.entries if "target" in entry.facts]
     if max(uncovered, default=0) > NOTABLE_SHARE:
         yield f"The spectra do not cover {max(uncovered):.0%} of the catalogue. No score speaks for those galaxies."

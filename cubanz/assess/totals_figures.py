@@ -32,7 +32,7 @@ def redshifts_figure(totals: CatalogTotals, z_spec: np.ndarray | None) -> Figure
     if z_spec is not None:
         counts = np.histogram(z_spec, edges)[0] * (totals.passed or estimated.sum()) / len(z_spec)
         axes.stairs(counts, edges, color=COLOURS[1], linestyle="--", linewidth=1.4, label="spectra, scaled")
-    axes.set(xlabel="z", ylabel=f"objects in each {edges[1] - edges[0]:.2f} of z", xlim=(0, edges[-1]))
+    axes.set(xlabel="redshift z", ylabel=f"objects in each {edges[1] - edges[0]:.2f} of z", xlim=(0, edges[-1]))
     axes.legend(frameon=False)
     return figure
 

@@ -12,6 +12,8 @@ from .._util.atomic import PathName, check_outputs, make_folder
 from .._util.messages import held_back, log, warn
 from .._util.names import name_list
 from .._util.threads import Pool
+from ..assess.entries import method_label
+from ..assess.figure_files import check_report
 from ..assess.study import Study
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
@@ -113,7 +115,7 @@ def compare(
     train, test : path or table
         Photometry with spectroscopic redshifts.
     folder : path
-        Where the files go.
+        Where the files go. The PDFs of the figures are in its report_figures/.
     methods : str or list of str, optional
         By default, every redshift method. One that cannot run is left out, with a warning.
     settings : dict of dict, optional
@@ -200,6 +202,7 @@ def compare(
         *(f"{m.method}.cubanz" for m in models),
     ]
     check_outputs([out / name for name in names], inputs)
+    check_report(out / "report.html")
 
     study.z_train = training.spectra.z
     if training.position:
@@ -265,7 +268,8 @@ def report_on(
         )
     test = Spectroscopy(catalog, ColumnOptions.of(columns), model.fitted.origin, name_list(trends))
     check_outputs([path], [test.source.path])
-    study = test.study(edges, f"{model.method} on {test.source.label}")
+    check_report(path)
+    study = test.study(edges, f"{method_label(model.method)} on {test.source.label}")
     study.z_train = model.fitted.training_redshifts()
     if caution := model.fitted.check_overlap(test.spectra.photometry, test.directions):
         study.cautions.append(caution)

@@ -10,7 +10,7 @@ from astropy.table import Table
 from .._util.messages import held_back, log, warn
 from .._util.names import name_list
 from .._util.threads import Pool
-from ..assess.entries import score_columns
+from ..assess.entries import method_label, score_columns
 from ..assess.metrics import ScoredGalaxies, resampled_scores
 from ..assess.study import Study
 from ..errors import CubanzError, listed, option
@@ -108,10 +108,12 @@ class Retraining:
                 self._train(again, without_target, draw, target)
                 scored = again.fitted.scored(self._testing.spectra_for(again).take(self._scored), self._pool)
         except Exception as error:  # one method's failure must not stop the others
-            notes.append(f"{model.method} has no scores for {label}. {why_failed(error)}")
+            notes.append(f"{method_label(model.method)} has no scores for {label}. {why_failed(error)}")
             return None
         if without_target:
-            notes.append(f"{model.method} learnt from {label} with no target, as it refused the one given.")
+            notes.append(
+                f"{method_label(model.method)} learnt from {label} with no target, as it refused the one given."
+            )
         return scored
 
     def by_size(self, models: Sequence[Model], sizes: Sequence[int] | None, target: Source | None) -> Table | None:

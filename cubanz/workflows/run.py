@@ -10,6 +10,7 @@ from .._util.atomic import PathName, check_outputs, make_folder
 from .._util.messages import held_back, log
 from .._util.names import name_list
 from .._util.threads import Pool
+from ..assess.figure_files import check_report
 from ..catalog.opening import open_catalog
 from ..catalog.options import ColumnOptions
 from ..catalog.samples.sample import Sample
@@ -18,8 +19,8 @@ from ..io.files import open_source, split_part
 from ..io.folders import find_files, is_one_file
 from ..io.rows import Rows
 from ..io.source import joined
-from ..io.values import as_text
 from ..io.tables import as_table
+from ..io.values import as_text
 from ..io.writers import writer_for
 from ..methods.contract import FitArguments
 from ..methods.default import CuBANz
@@ -51,6 +52,11 @@ def _paths(catalog: Any) -> list[PathName]:
         return [catalog]
     is_names = isinstance(catalog, list | tuple) and all(isinstance(name, str | PathLike) for name in catalog)
     return list(catalog) if is_names else []
+
+
+def _title(names: list[PathName]) -> str:
+    """The last part of each name, if they are of several files. Empty for a table or one file."""
+    return listed([_absolute(name).name for name in names]) if names and not is_one_file(names) else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,9 +197,11 @@ class Run:
     def execute(self) -> "Outcome":
         """Trains, predicts, and writes whatever was asked for."""
         catalogs, files = self._checked_files()
+        if self.report is not None:
+            check_report(self.report)
         model, sample = self._train(catalogs)
         match_report = sample.match_report
-        title = sample.reader.source.label
+        title = _title(_paths(self.catalog)) or sample.reader.source.label
         del sample  # prediction needs its memory
         if self.out is None:
             tables = [self._prediction(model, catalog).table(self.threads) for catalog in catalogs]
@@ -291,7 +299,7 @@ def run(
     save_model : path, optional
         A file for the model that was trained on all the spectra.
     report : path, optional
-        An HTML page of out-of-fold scores, n(z), flags, coverage and the sky.
+        An HTML page of out-of-fold scores, n(z), flags, coverage and the sky. Its figures go beside it as PDFs.
     filters : str or path, optional
         The bands' filter curves, as for `fit`.
     features : str or list of str, optional

@@ -10,6 +10,7 @@ from .. import __version__
 from .._util.atomic import PathName
 from .._util.identifiers import POSITIONS, first_present
 from ..assess import figures
+from ..assess.captions import PDF_SCORES, POINT_SCORES
 from ..assess.model_figures import overview_figure
 from ..assess.page import Page
 from ..assess.report import POINT, WHOLE, cell, expected_scores, score_table
@@ -103,20 +104,16 @@ def _summary(page: Page, model: Model, totals: CatalogTotals, study: Study | Non
 def _scores(page: Page, study: Study, pdfs: Pdfs) -> None:
     page.heading("Out-of-fold scores")
     page.paragraph("Each galaxy with a spectrum is scored by networks that were not trained on it. All count equally.")
-    note = "rms and bias are of the mean of p(z), and the others of z_phot. Errors are from a bootstrap."
-    score_table(page, study, POINT, note)
-    score_table(page, study, WHOLE, "Scores of the whole p(z), and the share of the spectra that each interval holds.")
-    page.figure(
-        overview_figure(study.z_true, study.entries[0].galaxies.z_phot, pdfs),
-        "z_phot against z_spec, the PIT, and four p(z). An estimate beyond the frame is drawn at its top.",
-    )
-    page.figure(figures.magnitude_figure(study), "Scatter and outliers against magnitude.")
+    score_table(page, study, POINT, POINT_SCORES)
+    score_table(page, study, WHOLE, PDF_SCORES)
+    page.figure("overview", overview_figure(study.z_true, study.entries[0].galaxies.z_phot, pdfs))
+    page.figure("magnitude", figures.magnitude_figure(study))
 
 
 def _redshifts(page: Page, totals: CatalogTotals, spectra: Spectra | None) -> None:
     page.heading("n(z)")
     if figure := redshifts_figure(totals, None if spectra is None else spectra.z):
-        page.figure(figure, "A histogram of z_phot is narrower than the true n(z), which the command nz estimates.")
+        page.figure("redshifts", figure)
     else:
         page.paragraph("No row has a redshift.")
 
@@ -140,7 +137,7 @@ def _coverage(page: Page, model: Model) -> None:
             f"The spectra do not cover {target.uncovered:.1%} of a sample of {target.galaxies:,} rows. "
             "No score speaks for those."
         )
-        page.figure(model.target_figure(), "Where the catalogue (the target) lies, and which part of it needs spectra.")
+        page.figure("coverage", model.target_figure())
     elif model.fitted.spectra:
         page.paragraph("The catalogue was not compared with the spectra. Flag 2 marks the rows that are unlike them.")
     else:
@@ -152,11 +149,7 @@ def _sky(page: Page, totals: CatalogTotals) -> None:
     if not totals.sky.objects:
         page.paragraph("There is no map, since the catalogue has no positions: columns such as ra and dec, in degrees.")
         return
-    page.figure(
-        maps_figure(totals.sky),
-        "The mean is of the rows that pass the cut. Grey has too few rows, and a pixel that the survey only partly "
-        "covers has a low density. A pattern that follows the survey's tiles or the dust points to the photometry.",
-    )
+    page.figure("maps", maps_figure(totals.sky))
     if missing := totals.rows - totals.sky.objects:
         page.paragraph(f"Rows with no valid position, which are not on the maps: {missing:,}.")
 
@@ -187,7 +180,7 @@ def write_run_report(
     match_report: Mapping[str, Any] | None,
     title: str,
 ) -> None:
-    """Writes one HTML file on a run's `results`, which are files or a table.
+    """Writes one HTML file, and a PDF of each figure, on a run's `results`, which are files or a table.
 
     `spectra` are those that the model was trained on, `pdfs` their out-of-fold p(z), and `match_report` the figures
     of the cross-match. Each is None if the run had none.

@@ -10,6 +10,7 @@ import numpy as np
 from .._util.identifiers import IDS, POSITIONS, first_present
 from .._util.messages import held_back
 from .._util.threads import Pool, slices
+from ..assess.captions import CAPTIONS
 from ..assess.sky import SkyCheck, SkySection
 from ..assess.study import Study
 from ..bands import wavelength
@@ -141,14 +142,13 @@ class Spectroscopy:
                 lambda rows: model.answer(photometry.take(rows)), slices(len(photometry), model.piece_rows)
             )
         facts["rows_per_second"] = len(photometry) / (perf_counter() - start)
+        facts["built_in"] = True
         columns = joined([found for found, _ in answers])
         batches = [batch for _, batch in answers]
         pdfs = type(batches[0]).join(batches)
         if target := model.info().get("target"):
             facts["target"] = target
-            study.figures = study.figures or {
-                "Where the survey's galaxies lie, and which of them need spectra.": model.target_figure()
-            }
+            study.figures = study.figures or {CAPTIONS["coverage"]: model.target_figure()}
         extras = {name: columns[name] for name in ("odds", "flags", "n_clusters") if name in columns}
         study.add(model.method, columns["z_phot"], columns["z_mean"], pdfs, facts, **extras)
 
@@ -158,7 +158,7 @@ class Spectroscopy:
         check = SkyCheck(
             first.galaxies.z_phot - study.z_true, study.z_true, controls(self.spectra.photometry), *self.position
         )
-        return SkySection(f"{first.name} − z_spec in the test set", check, self.wanted, "")
+        return SkySection(f"{first.label} − z_spec in the test set", check, self.wanted, "")
 
     def repeats(self, training: "Spectroscopy") -> int:
         """How many of these galaxies have the same place as one of the others, or its redshift and magnitudes."""

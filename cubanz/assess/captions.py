@@ -7,6 +7,7 @@ OUTLIERS = f"An outlier has |Δz| > {OUTLIER} (1 + z_spec)."
 CDE_LOSS = "The CDE loss is the mean of ∫p(z)² dz − 2 p(z_spec); lower is better."
 PIT = "A galaxy's PIT is the probability that its p(z) puts below z_spec."
 FRAME = "A curve far from the others may leave the frame."
+APART = "Within a bin, the methods' points are set a little apart."
 DENSITY = (
     "The photometric redshift z_phot against the spectroscopic one, z_spec. Colour gives the galaxies in a cell. "
     f"{NMAD} {OUTLIERS} It lies outside the dashed lines, or has no estimate. "
@@ -33,11 +34,11 @@ CAPTIONS = {
         "Scatter and bias of Δz = z_phot − z_spec. In bins of z_spec: σ_z is the root mean square of Δz, σ_68 is the "
         "|Δz| that 68% of galaxies are within, σ_z2 is the standard deviation of z_phot, and the bias is the mean Δz. "
         "In bins of z_phot: σ_z3 is the standard deviation of z_spec, and the bias is again the mean Δz. "
-        f"Bars are 1σ, from a bootstrap. A bin needs {FEWEST} galaxies. {FRAME}"
+        f"Bars are 1σ, from a bootstrap. A bin needs {FEWEST} galaxies. {APART} {FRAME}"
     ),
     "magnitude": (
         f"Scatter and outliers against magnitude, among galaxies with an estimate. {NMAD} {OUTLIERS} "
-        f"Bars are 1σ: from a bootstrap for NMAD, and Wilson's interval for the share. {FRAME}"
+        f"Bars are 1σ: from a bootstrap for NMAD, and Wilson's interval for the share. {APART} {FRAME}"
     ),
     "pairs": (
         "Histograms of the z_phot of the method in each panel's title, less that of each other method for the same "

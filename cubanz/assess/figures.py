@@ -189,6 +189,7 @@ def pairs_figure(study: StudyData) -> Figure | None:
                 axes.fill_between(centres, counts - error, counts + error, color=style["color"], alpha=0.2, linewidth=0)
         axes.set(xlabel=f"its {Z_PHOT} − the other's", ylabel="galaxies in a bin", ylim=(0, None))
         axes.set_title(plain(first.label))
+        axes.locator_params(axis="x", nbins=4)
     return with_legend(figure, study)
 
 

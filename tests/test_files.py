@@ -20,7 +20,7 @@ from cubanz import CubanzError, CubanzWarning
 from cubanz.io.files import open_source
 from cubanz.io.source import Field
 from cubanz.io.tables import as_table, empty_columns
-from cubanz.io.writers import write_table
+from cubanz.io.writers import table_writer, write_table
 
 OUTPUTS = ["fits", "parquet", "hdf5", "h5", "ecsv", "csv"]
 

@@ -5,6 +5,7 @@ import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -13,6 +14,7 @@ import numpy as np
 
 from .._util.atomic import PathName, whole_file
 from .._util.messages import warn
+from .._util.threads import thread_count
 from ..errors import CubanzError, listed
 from .masks import MASK
 from .source import Chunk, Field, MemorySource, unique_names
@@ -186,6 +188,27 @@ class HeaderlessWriter(TextWriter):
         return ""
 
 
+class BackgroundWriter:
+    """Writes each chunk in another thread while the caller makes the next. A failure is raised by the next call."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
+
+    def _wait(self) -> None:
+        if self._pending:
+            self._pending.result()
+
+    def write(self, chunk: Chunk) -> None:
+        self._wait()
+        self._pending = self._thread.submit(self._writer.write, chunk)
+
+    def close(self) -> None:
+        with closing_writers([self._writer]), self._thread:
+            self._wait()
+
+
 def without_masks(chunk: Chunk) -> Chunk:
     """HDF5 has no masks. A masked float is NaN; any other masked column gets a `.mask` beside it."""
     plain = {}
@@ -288,16 +311,21 @@ def closing_writers(writers: list[Writer]) -> Iterator[None]:
 
 @contextmanager
 def table_writer(
-    path: PathName, fields: Fields, meta: Meta, kind: WriterMaker | None = None
+    path: PathName, fields: Fields, meta: Meta, kind: WriterMaker | None = None, *, threads: int | None = 1
 ) -> Iterator[Callable[[Chunk], None]]:
-    """Yields a function that takes each chunk. Without `kind`, the extension chooses the format."""
+    """Yields a function that takes each chunk. Without `kind`, the extension chooses the format.
+
+    With several `threads`, text is formatted in one of them, so a chunk must not be changed afterwards.
+    """
     make = kind or writer_for(path)
     writers: list[Writer] = []
 
     def write(chunk: Chunk) -> None:
         chunk = {name: as_utf8(column) for name, column in chunk.items()}
         if not writers:
-            writers.append(make(draft, chunk, fields, meta))
+            writer = make(draft, chunk, fields, meta)
+            in_background = isinstance(writer, TextWriter) and thread_count(threads) > 1
+            writers.append(BackgroundWriter(writer) if in_background else writer)
         writers[0].write(chunk)
 
     with whole_file(path) as draft, closing_writers(writers):

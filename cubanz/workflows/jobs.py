@@ -38,7 +38,7 @@ def write_prediction(
         check_pdf_name(pdf)
     with ExitStack() as stack:
         # The table takes its name last, so that it never stands without its p(z).
-        write = stack.enter_context(table_writer(out, prediction.fields, prediction.meta))
+        write = stack.enter_context(table_writer(out, prediction.fields, prediction.meta, threads=threads))
         write_pdfs = None if pdf is None else stack.enter_context(pdf_writer(pdf, prediction.meta))
         for columns, pdfs in prediction.pieces(threads):
             if stop and stop.is_set():

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._util.columns import as_column
+from .._util.threads import slices
 from ..catalog.samples.repeats import directions
 
 FALSE_ALARMS = 0.01  # of each test; a report runs several
@@ -15,6 +16,7 @@ FIELDS = 150  # at most, so that each is large enough to be nearly independent o
 SHELLS = 3  # in redshift, each with a third of the galaxies
 MANY_GALAXIES = 10_000  # enough to test twelve groups of some 800 apart
 FINEST_LEVEL = 16  # of HEALPix: pixels of 3 arcseconds, smaller than any field
+ROWS_AT_ONCE = 65_536  # positions are converted in runs, so that the temporary arrays take only a few megabytes
 
 
 @dataclass(frozen=True, order=True)
@@ -51,12 +53,25 @@ def pixel_numbers(ra: np.ndarray, dec: np.ndarray, nside: int) -> np.ndarray:
 def healpix(ra: np.ndarray, dec: np.ndarray, most: int) -> tuple[np.ndarray, int]:
     """Nested pixel numbers at the finest resolution that occupies at most so many, and its nside."""
     level = FINEST_LEVEL
-    pixels = pixel_numbers(ra, dec, 2**level)
-    occupied = np.unique(pixels)
-    while len(occupied) > most and level > 0:
-        occupied = np.unique(occupied >> 2)
+    pixels = np.empty(len(ra), np.int64)
+    for rows in slices(len(ra), ROWS_AT_ONCE):
+        pixels[rows] = pixel_numbers(ra[rows], dec[rows], 2**level)
+    ordered = np.sort(pixels)  # nested numbers stay in order at every coarser level
+    while np.count_nonzero(ordered[1:] != ordered[:-1]) >= most and level > 0:
+        ordered >>= 2
         level -= 1
     return pixels >> 2 * (FINEST_LEVEL - level), 2**level
+
+
+def _along_wide_axes(ra: np.ndarray, dec: np.ndarray, placed: np.ndarray) -> np.ndarray:
+    """A row of coordinates for each direction in which the `placed` galaxies spread. The others get zeros."""
+    places = np.zeros((3, len(ra)))
+    for rows in slices(len(ra), ROWS_AT_ONCE):
+        known = placed[rows]
+        places[:, rows][:, known] = directions(ra[rows][known], dec[rows][known])
+    spreads, axes = np.linalg.eigh(np.cov(places[:, placed]))
+    wide = spreads > 0.03 * spreads.max()  # a small field has two directions, and a stripe has one
+    return np.asarray(axes.T[wide] @ places)
 
 
 def _ranks(values: np.ndarray, count: int) -> np.ndarray:
@@ -202,10 +217,8 @@ class SkyCheck:
         """The strongest trend with position, or None if too few galaxies have positions."""
         if self.placed.sum() < FEWEST_GALAXIES or self.ra is None or self.dec is None:
             return None
-        places = directions(np.where(self.placed, self.ra, 0), np.where(self.placed, self.dec, 0))
-        spreads, axes = np.linalg.eigh(np.cov(places[:, self.placed]))
-        wide = spreads > 0.03 * spreads.max()  # a small field has two directions, and a stripe has one
-        return self._test(axes.T[wide] @ places, self.placed) if wide.any() else None
+        along = _along_wide_axes(self.ra, self.dec, self.placed)
+        return self._test(along, self.placed) if len(along) else None
 
     def trend(self, column: np.ndarray) -> Finding | None:
         """The strongest trend with a column such as extinction, or None if it is too short or does not vary."""

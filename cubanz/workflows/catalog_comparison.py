@@ -1,5 +1,6 @@
 """Every model over one catalogue without spectra, in one streaming pass."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,7 @@ def compare_on_catalog(
     threads: int | None,
 ) -> SkySection | str:
     """Writes the table, and returns the sky checks or why there are none. The first model gives redshifts."""
+    gc.collect()  # training can leave 100 MB of arrays in reference cycles
     readers = [m.reader(source, options if "z_phot" in m.COLUMNS else ColumnOptions()) for m in models]
     results = {
         column_name(c, m): Field(description=f"{m.method}: {text}")

@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import nnls
 
 from cubanz.kernels.loader import kernels
-from cubanz.pdfs.grids import Grids, band_matrix
+from cubanz.pdfs.grids import BLUR_UNIT, Grids, _blur, band_matrix
 from cubanz.sed.synthetic import normalised
 
 Z = np.float32(np.geomspace(1, 2, 23) - 1)
@@ -140,3 +140,12 @@ def test_widening_a_grid(factor, width):
     density = Grids.of(z, np.exp(-0.5 * ((z[None] - 1) / 0.05) ** 2)).widened(factor).densities[0]
     assert np.trapezoid(density, z) == pytest.approx(1, abs=1e-5)
     assert np.trapezoid(density * (z - 1) ** 2, z) ** 0.5 == pytest.approx(width, rel=0.02)
+
+
+@pytest.mark.parametrize("factor", [1, 1.3, 3, 8])
+@pytest.mark.parametrize("z", [np.linspace(0, 4, 203), np.geomspace(1, 5, 90) - 1], ids=["linear", "logarithmic"])
+def test_a_widened_grid_is_the_whole_blur_matrix_times_the_density(z, factor):
+    pdfs = Grids.of(z, np.random.default_rng(0).random((70, len(z))) ** 20)
+    expected = pdfs.densities @ _blur(pdfs.z.tobytes(), BLUR_UNIT * (factor - 1))[0].T
+    expected /= np.trapezoid(expected, z)[:, None]
+    np.testing.assert_allclose(pdfs.widened(factor).densities, expected, rtol=1e-4, atol=1e-7)

@@ -17,11 +17,19 @@ cdef void normalise_lanes(float* density, const float[::1] nodes) noexcept nogil
 
 
 cdef void blur_lanes(float* out, const float* density, const float[:, ::1] matrix, Py_ssize_t reach) noexcept nogil:
-    """out = matrix density, for a matrix that is zero beyond `reach` from its diagonal."""
-    cdef Py_ssize_t run, first, start, stop, count = matrix.shape[0]
+    """out = matrix density, for a matrix that is zero beyond `reach` from its diagonal.
+
+    Each row's entries are one run, whose ends never move left from row to row. The zeros around it are skipped,
+    since a blur that grows with 1 + z has its full reach only at the end of the grid.
+    """
+    cdef Py_ssize_t run, first, last, start = 0, stop = 0, count = matrix.shape[0]
     for run in range((count + 3) // 4):
         first = 4 * run
-        start, stop = max(first - reach, 0), min(first + 4 + reach, count)
+        last = min(first + 3, count - 1)
+        while start < first and matrix[first, start] == 0:
+            start += 1
+        while stop <= last or (stop < min(last + 1 + reach, count) and matrix[last, stop] != 0):
+            stop += 1
         multiply(
             out + first * BLOCK, Strided(&matrix[first, start], count, 1), density + start * BLOCK, ZEROS, 0,
             min(count - first, 4), stop - start, BLOCK,

@@ -60,19 +60,26 @@ cdef void load_lanes(const float[:, :, ::1] batch, Py_ssize_t block, Lanes* m) n
             m.weight[k * BLOCK + g] *= mass[g]
 
 
-cdef void evaluate_lanes(Lanes* m, const float* z, float* cdf_out, float* pdf_out) noexcept nogil:
+cdef inline void evaluate_lanes(Lanes* m, const float* z, float* cdf_out, float* pdf_out, float* slope_out) noexcept nogil:
+    """The CDF and the density at z, and the density's slope unless `slope_out` is NULL."""
     cdef float cdf[BLOCK]
     cdef float pdf[BLOCK]
+    cdef float slope[BLOCK]
     cdef Py_ssize_t k, g
     cdef float t, density
     for g in range(BLOCK):
-        cdf[g], pdf[g] = -m.below_zero[g], 0
+        cdf[g] = -m.below_zero[g]
+        pdf[g] = slope[g] = 0
     for k in range(m.parts):
         for g in range(BLOCK):
             t = (z[g] - m.mean[k * BLOCK + g]) * m.inverse[k * BLOCK + g]
             density = bell(t)
             cdf[g] += m.weight[k * BLOCK + g] * normal_cdf(t, density)
-            pdf[g] += m.weight[k * BLOCK + g] * m.inverse[k * BLOCK + g] * density
+            density *= m.weight[k * BLOCK + g] * m.inverse[k * BLOCK + g]
+            pdf[g] += density
+            slope[g] -= density * t * m.inverse[k * BLOCK + g]
+    if slope_out != NULL:
+        memcpy(slope_out, slope, sizeof(slope))
     for g in range(BLOCK):
         cdf_out[g] = <f32>0 if z[g] <= 0 else clamp(cdf[g], 0, 1)
     for g in range(BLOCK):
@@ -85,7 +92,7 @@ cdef inline float logit(float p) noexcept nogil:
 
 
 cdef void quantile_lanes(Lanes* m, const float* level, float* out) noexcept nogil:
-    """Newton's method on the logit of the CDF, inside a bracket. Each lane stops on its own."""
+    """Halley's method on the logit of the CDF, inside a bracket. Each lane stops on its own."""
     cdef float z[BLOCK]
     cdef float low[BLOCK]
     cdef float high[BLOCK]
@@ -93,9 +100,10 @@ cdef void quantile_lanes(Lanes* m, const float* level, float* out) noexcept nogi
     cdef float stride[BLOCK]
     cdef float cdf[BLOCK]
     cdef float pdf[BLOCK]
+    cdef float slope[BLOCK]
     cdef int32_t active[BLOCK]
     cdef Py_ssize_t _, g
-    cdef float gap, guess
+    cdef float gap, guess, step, bend, per_density
     cdef int32_t remaining
     cdef bint small, close, sound
     for g in range(BLOCK):
@@ -103,16 +111,20 @@ cdef void quantile_lanes(Lanes* m, const float* level, float* out) noexcept nogi
         z[g] = clamp(m.centre[g] + <f32>0.58 * goal[g] * m.spread[g], <f32>0.1 * m.centre[g], high[g])
         active[g] = m.centre[g] == m.centre[g]
     for _ in range(MAX_ITERATIONS):
-        evaluate_lanes(m, z, cdf, pdf)
+        evaluate_lanes(m, z, cdf, pdf, slope)
         remaining = 0
         for g in range(BLOCK):
             gap = goal[g] - logit(cdf[g])
             low[g] = z[g] if gap > 0 else low[g]
             high[g] = high[g] if gap > 0 else z[g]
-            guess = z[g] + gap * cdf[g] * (<f32>1 - cdf[g]) / pdf[g]
-            # A last step is not checked, so it must be too short to cross a peak.
-            small = fabsf(guess - z[g]) < <f32>0.08 * m.narrowest[g]
-            close = fabsf(gap) < (<f32>0.02 if small else <f32>1e-4)
+            # Newton's step, with a correction for the curvature that is trusted up to a factor of 2.
+            per_density = <f32>1 / pdf[g]
+            step = gap * cdf[g] * (<f32>1 - cdf[g]) * per_density
+            bend = step * slope[g] * per_density - gap * (<f32>1 - <f32>2 * cdf[g])
+            guess = z[g] + step / clamp(<f32>1 + <f32>0.5 * bend, 0.5, 2)
+            # A last step is not checked, so it must be too short to cross a peak. These leave 1e-4 in the CDF.
+            small = fabsf(guess - z[g]) < <f32>0.15 * m.narrowest[g]
+            close = fabsf(gap) < (<f32>0.07 if small else <f32>1e-4)
             sound = (guess > low[g]) & (guess < high[g]) & (fabsf(guess - z[g]) < <f32>0.75 * stride[g])
             sound = small if close else sound
             guess = guess if sound else (z[g] if close else <f32>0.5 * (low[g] + high[g]))
@@ -167,7 +179,7 @@ def mixture_values(const float[:, :, ::1] batch, const float[:, ::1] points, bin
             load_lanes(batch, block, &m)
             for i in range(points.shape[0]):
                 load_points(points, i, block, z)
-                evaluate_lanes(&m, z, values[1], values[0])
+                evaluate_lanes(&m, z, values[1], values[0], NULL)
                 for g in range(BLOCK):
                     z[g] = values[cumulative][g] if (m.centre[g] == m.centre[g]) & (z[g] == z[g]) else <f32>NAN
                 store_block(z, rows, block, &out[i, 0])
@@ -232,7 +244,7 @@ def mixture_modes(const float[:, :, ::1] batch):
             for k in range(m.parts):
                 memcpy(z, m.mean + k * BLOCK, sizeof(z))
                 climb_lanes(&m, z)
-                evaluate_lanes(&m, z, cdf, pdf)
+                evaluate_lanes(&m, z, cdf, pdf, NULL)
                 for g in range(BLOCK):
                     best[g] = z[g] if pdf[g] > height[g] else best[g]
                     height[g] = greater(pdf[g], height[g])

@@ -50,6 +50,24 @@ cdef class Regressor(Network):
                 for g in range(BLOCK):
                     out[g] += slopes[band][g] * slopes[band][g] * variances[(first + band) * BLOCK + g]
 
+    cdef const float* forward_tiles(self, const float* tile, Scratch* s) noexcept nogil:
+        """The block's outputs. Unlike in `forward`, each layer is a tile, so a narrow one still fills the registers."""
+        cdef Py_ssize_t k, j, nodes, columns
+        cdef const float* w
+        cdef float* out
+        for k in range(self.layers):
+            nodes = self.sizes[k + 1]
+            columns = padded(nodes)
+            w = self.w + self.offsets[k]
+            out = s.values[k]
+            for j in range(nodes):
+                fill(out + j * BLOCK, BLOCK, w[self.sizes[k] * columns + j])
+            multiply(out, Strided(w, 1, columns), tile, out, BLOCK, nodes, self.sizes[k], BLOCK)
+            if k < self.layers - 1:
+                activate(self.activation, self.slope, out, NULL, nodes * BLOCK)
+            tile = out
+        return tile
+
     def outputs(self, Examples examples, Py_ssize_t rows):
         cdef Scratch s
         cdef Py_ssize_t index
@@ -58,8 +76,7 @@ cdef class Regressor(Network):
         _memory = self.allocate(&s)
         with nogil:
             for index in range(blocks_for(rows)):
-                self.forward(examples.block(index), &s, False)
-                store_block(s.outputs, rows, index, &out[0])
+                store_block(self.forward_tiles(examples.block(index).inputs, &s), rows, index, &out[0])
         return result
 
     def with_variance(

@@ -97,6 +97,7 @@ def compare(train: str, test: str, output: str, settings: tuple[str, ...], add: 
 @column_options
 def nz(model: str, catalog: str, output: str, bins: str, reference: str | None, **given: Any) -> None:
     """Measure n(z) and the mean redshift in tomographic bins."""
+    from ..assess.binned import checked_edges
     from ..assess.model_figures import save_figure, tomography_figure
     from ..io.files import split_part
     from ..io.writers import write_table, writer_for
@@ -106,11 +107,12 @@ def nz(model: str, catalog: str, output: str, bins: str, reference: str | None, 
     writer_for(output)
     picture = Path(output).with_suffix(".png")
     trained = load(model)
-    inputs = [model, *(split_part(name)[0] for name in (catalog, reference) if name)]
+    inputs = [Path(model), *(split_part(name)[0] for name in (catalog, reference) if name)]
     check_outputs([output, picture, given["qp"], given["sacc"]], inputs)
     if not hasattr(trained, "nz"):
         raise CubanzError(f"A {trained.method} model gives no redshifts. Give a model of another method.")
-    table = trained.nz(catalog, int(bins) if bins.strip().isdecimal() else bins, reference=reference, **given)
+    wanted = int(bins) if bins.strip().isdecimal() else checked_edges(bins, "--bins").tolist()
+    table = trained.nz(catalog, wanted, reference=reference, **given)
     write_table(table, output)
     drawn = table.copy()
     for name in CURVES:  # the figure merges cells in fours

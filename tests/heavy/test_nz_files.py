@@ -41,7 +41,8 @@ def test_the_simulation_correlates_the_bins(test_set, tmp_path):
     photometry = test_set[[name for name in test_set.colnames if "mag" in name]]
     model = cubanz.CuBANz(committee=2).fit(photometry, filters="sdss", allow_mismatch=True)
     model.save(tmp_path / "m.cubanz")
-    table = cubanz.load(tmp_path / "m.cubanz").nz(test_set, 3, sacc=tmp_path / "nz.fits")
+    with pytest.warns(cubanz.CubanzWarning, match="lower limits"):
+        table = cubanz.load(tmp_path / "m.cubanz").nz(test_set, 3, sacc=tmp_path / "nz.fits")
     covariance = shift_covariance(sacc.Sacc.load_fits(str(tmp_path / "nz.fits")))
     np.testing.assert_allclose(covariance, table["mean_z_cov"])
     assert (covariance != 0).all() and (table["mean_z_simulation_err"] < table["mean_z_err"]).all()

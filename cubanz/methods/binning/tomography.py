@@ -213,9 +213,7 @@ def _add_covariance(table: Table, sums: BinSums, checked: bool) -> None:
 
 def _warn_of_doubts(table: Table, sums: BinSums, grid: Grid) -> None:
     """Warns of bins that lie beyond the spectra or the grid, or that lack a check."""
-    allowed = (
-        "where the error is only the committee's disagreement" if sums.offsets.size else "which no error allows for"
-    )
+    allowed = "so its error is a lower limit" if sums.offsets.size else "which no error allows for"
     for row, cut_off in zip(table, 1 - sums.masses.sum(axis=1) / sums.divisor, strict=True):
         name = f"In the bin {row['z_low']:g}–{row['z_high']:g}"
         if row["outside"] > MOST_OUTSIDE:
@@ -228,7 +226,7 @@ def _warn_of_doubts(table: Table, sums: BinSums, grid: Grid) -> None:
 
 def _checked_bins(bins: int | Sequence[float]) -> int | np.ndarray:
     """A number of bins, or their edges."""
-    if isinstance(bins, bool) or not isinstance(bins, Integral):
+    if isinstance(bins, bool) or not isinstance(bins, int | np.integer):
         return checked_edges(bins, option("bins"))
     if not 1 <= bins < EDGE_LIMIT:
         raise CubanzError(f"{option('bins')} must be a number of bins from 1 to {EDGE_LIMIT - 1}, or their edges.")
@@ -310,6 +308,11 @@ def tomography(
             check.against_cells(table, model.cells, model.bands, sums.z_phot / sums.divisor)
     _add_covariance(table, sums, checked=bool(model.held_out))
     _warn_of_doubts(table, sums, grid)
+    if stacker.disagreement and not model.held_out:
+        warn(
+            "No spectra have checked this model, so the errors of the means are lower limits: they miss whatever "
+            "all its simulations get wrong. Train with spectra before you use them as a prior."
+        )
     log.info(BLIND_SPOT)
     if sacc is not None:
         write_sacc(table, sacc)

@@ -60,7 +60,9 @@ cdef void load_lanes(const float[:, :, ::1] batch, Py_ssize_t block, Lanes* m) n
             m.weight[k * BLOCK + g] *= mass[g]
 
 
-cdef inline void evaluate_lanes(Lanes* m, const float* z, float* cdf_out, float* pdf_out, float* slope_out) noexcept nogil:
+cdef inline void evaluate_lanes(
+    Lanes* m, const float* z, float* cdf_out, float* pdf_out, float* slope_out,
+) noexcept nogil:
     """The CDF and the density at z, and the density's slope unless `slope_out` is NULL."""
     cdef float cdf[BLOCK]
     cdef float pdf[BLOCK]

@@ -93,6 +93,7 @@ def error_rows(pool: Any, target: Any, chosen: list[int] | None) -> Iterator[lis
         ("Stripe 82", disjoint(stripe82, 6, 500), stripe82_target, True),
         ("DC2, bright, none above z = 1.4", disjoint(bright[bright["redshift"] < 1.4], 2), target, True),
         ("DC2", disjoint(pool, 6, 500), target, True),
+        ("DC2, no spectra", [pool[[name for name in pool.colnames if name != "redshift"]]], target, True),
     ]
     return (error_row(*cases[at]) for at in chosen or range(len(cases)))
 

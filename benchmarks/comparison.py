@@ -1,6 +1,8 @@
 """The time and memory of `cubanz compare`, beside FlexZBoost's training or GPz's prediction."""
 
 import argparse
+import base64
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +12,7 @@ import peers
 from common import timed
 
 ROWS = 1_500_000
+FIGURE = Path(__file__).parents[1] / "docs/stripe82.png"
 
 
 def compare(name: str, folder: Path, *more: object, cores: int) -> tuple[float, float]:
@@ -17,6 +20,13 @@ def compare(name: str, folder: Path, *more: object, cores: int) -> tuple[float, 
     paths = (data / f"catalogues/{name}_{part}.fits" for part in ("train", "test"))
     options = ["-o", folder, "--filters", "sdss", "--set", f"hyperz-bc.templates={data / 'sed/bc03_8x50.fits'}"]
     return common.process("-m", "cubanz", "-q", "compare", *paths, *options, *more, cores=cores)
+
+
+def save_scatter(folder: Path) -> None:
+    """Copies z_phot against z_spec from the report in this folder to the manual."""
+    page = next(folder.glob("*.html")).read_text()
+    (figure,) = (part for part in page.split("<figure>") if "/scatter.pdf" in part)
+    FIGURE.write_bytes(base64.b64decode(re.findall(r'base64,([^"]+)', figure)[0]))
 
 
 def study(folder: Path) -> Iterator[list[str]]:
@@ -33,6 +43,7 @@ def survey(folder: Path) -> Iterator[list[str]]:
     large = common.enlarged(common.catalogue("stripe82_test"), ROWS)
     large.write(folder / "large.fits")
     without = compare("stripe82", folder, cores=2)[0]
+    save_scatter(folder)
     whole, megabytes = compare("stripe82", folder, "--catalog", folder / "large.fits", cores=2)
     gpz = peers.load_rail("gpz")(common.catalogue("stripe82_train"))
     ours = f"{whole - without:.0f} s more ({whole:.0f} s in all), {megabytes:.0f} MB"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._util.identifiers import POSITIONS, first_present
+from ..assess.entries import method_label
 from ..assess.sky import SkyCheck, SkySection
 from ..catalog.conventions import EXTINCTIONS
 from ..catalog.options import ColumnOptions
@@ -21,7 +22,7 @@ from ..methods.prediction import passed_columns
 from ..methods.templates import TemplateFitter
 from .spectroscopy import controls, numbers, trend_option
 
-SKY_ROWS = 1_000_000  # the checks use a random sample of any more
+SKY_ROWS = 500_000  # the checks use a random sample of any more
 LEFT_OUT = ("z_mean", "z_lo95", "z_hi95", "n_bands", "mu_min", "z_phot_err", "z_cluster_err", "z_whole_err")
 
 
@@ -106,7 +107,7 @@ def compare_on_catalog(
     sample = reservoir.sample()
     coordinates = [sample[f"column {name}"] for name in position]
     return SkySection(
-        label=" − ".join(model.method for model in pair),
+        label=" − ".join(method_label(model.method) for model in pair),
         check=SkyCheck(sample["difference"], sample["z"], [sample["magnitude"], sample["colour"]], *coordinates),
         trends={name: sample[f"column {name}"] for name in tested},
         extinction=next(iter(extinction), None),

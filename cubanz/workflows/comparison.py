@@ -1,5 +1,6 @@
 """`compare` and `evaluate --report`, from catalogues to files."""
 
+import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -72,6 +73,7 @@ def _train(
     """Trains the model, without the target if that is unsuitable. Returns the seconds that it took."""
     if "filters" in model.TAKES:
         options["filters"] = filters
+    gc.collect()  # the last training leaves about 100 MB in reference cycles
     start = perf_counter()
     with held_back() as warnings:
         try:

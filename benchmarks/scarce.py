@@ -39,6 +39,7 @@ SURVEYS = {
 }
 SIZES = ("0", "50", "200", "2000", "all")
 PEERS = {"GPz": "gpz", "FlexZBoost": "flexzboost"}
+LABELS = {"bpz": "bpz (our version)"}
 KEPT_SCORES = Path(__file__).with_name("peer_scores.json")
 FORMS = {"rms": ".4f", "nmad": ".4f", "outliers": ".1%", "cde_loss": ".2f", "coverage68": ".2f", "coverage95": ".2f"}
 
@@ -119,7 +120,7 @@ def draw(results: Results, path: Path) -> None:
         for (code, runs), colour, marker in zip(results.items(), COLOURS, "osD^", strict=False):
             values = [(runs.get(f"{name} {size}") or {}).get(score, np.nan) for size in SIZES]
             style = {"linewidth": 2.6, "zorder": 3} if code == "cubanz" else {"linewidth": 1.2, "markersize": 4}
-            axes.plot(counts, values, color=colour, marker=marker, label=code, **style)
+            axes.plot(counts, values, color=colour, marker=marker, label=LABELS.get(code, code), **style)
         axes.set_xscale("symlog", linthresh=50, linscale=0.6)
         axes.set_xticks(counts, [f"{count:,}" for count in counts])
         axes.minorticks_off()

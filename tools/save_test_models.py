@@ -26,14 +26,17 @@ def main() -> None:
     train, folder = galaxies(250, 1), TESTS / "models" / f"v{FORMAT_VERSION}"
     train["class"] = np.where(train["redshift"] > 0.4, "GALAXY", "STAR")
     folder.mkdir(exist_ok=True)
+    models = {}
     for method, settings in SMALL.items():
         options = {"cubanz": {"target": galaxies(200, 2)}, "star-galaxy": {"label": "class"}}.get(method, {})
         options |= {"filters": "sdss"} if "z_step" in settings else {}
-        model = cubanz.create(method, **settings).fit(train, **options)
-        model.save(folder / f"{method}.cubanz")
-        model.predict(folder.parent / "galaxies.ecsv")[list(model.COLUMNS)].write(
-            folder / f"{method}.ecsv", overwrite=True
-        )
+        models[method] = cubanz.create(method, **settings).fit(train, **options)
+    simulating = cubanz.CuBANz(simulate=True, committee=2, layers=2, width=16)
+    models["simulated"] = simulating.fit(galaxies(250, 1), filters="sdss", features="mag_err_r")
+    for name, model in models.items():
+        model.save(folder / f"{name}.cubanz")
+        answers = model.predict(folder.parent / "galaxies.ecsv")
+        answers[list(model.result_columns)].write(folder / f"{name}.ecsv", overwrite=True)
 
 
 if __name__ == "__main__":

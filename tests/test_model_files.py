@@ -114,7 +114,8 @@ def as_npy(array):
 def has_free_length(method, name):
     """Whether nothing else in a model fixes this array's length, so that another length is another sound model."""
     committee = (method, name) == ("annz", "state/weights.npy")
-    return committee or name in ("coverage/balls.npy", "fingerprint/bits.npy", "state/prior/table.npy")
+    free = ("coverage/balls", "fingerprint/bits", "state/prior/table", "/spectra", "/stars", "/quasars", "/offsets")
+    return committee or name.removesuffix(".npy").endswith(free)
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -122,7 +123,8 @@ def test_every_array_is_checked(path):
     contents = members(path)
     for name in (name for name in contents if name.endswith(".npy")):
         array = np.load(io.BytesIO(contents[name]))
-        must_refuse = [array[None], array.clip(-9, 9).astype("f2"), array.astype(object)]
+        other_type = "f4" if array.dtype == "f2" else "f2"
+        must_refuse = [array[None], array.clip(-9, 9).astype(other_type), array.astype(object)]
         if array.dtype == np.int32 and array.size:
             must_refuse.append(array + 1000)
         may_load = [-array, 0 * np.nan_to_num(array)]  # as any other values might

@@ -115,13 +115,9 @@ def test_rows_with_no_redshift_or_no_estimate_are_nan(fitting, test_set):
 
 
 def test_every_interface_gives_the_same_columns(fitting, test_set, run):
-    import dask.dataframe as dd
-
     expected = fitting.predict(test_set, **ASKED)
     assert_same(fitting.predict(test_set[7:8], **ASKED), expected[7:8], ADDED)
     assert_same(Table(fitting.predict_pdf(test_set, **ASKED).ancillary), expected, ADDED)
-    frame = dd.from_pandas(test_set.to_pandas(), npartitions=2)
-    assert_same(cubanz.predict_partitions(fitting, frame, **ASKED).compute(), expected, ADDED)
     fitting.save("m.cubanz")
     test_set.write("test.fits")
     options = ["--at-redshift", "redshift", "--rest-frame", "U,V", "--model-fluxes"]

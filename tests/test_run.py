@@ -123,14 +123,6 @@ def test_a_folder_resumes_and_is_not_mistaken_for_a_plain_prediction(run):
     assert "0 already done" in run("predict", "m.cubanz", "tiles", "-o", "tiles/out").output
 
 
-def test_a_cluster_gives_the_same_result(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    survey().write(path := tmp_path / "in.fits")
-    with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", dashboard_address=None) as cluster:
-        remote = cubanz.run(path, tmp_path / "out.fits", settings=QUICK, scheduler=cluster.scheduler_address)
-    assert_same(remote, cubanz.run(path, settings=QUICK), ("z_phot", "z_err", "z_spec"))
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -130,3 +130,20 @@ def test_workers_name_options_as_the_caller_does(run, files, model, test_set, cl
         cubanz.predict_files(model, "a.fits", "o.fits", keep="absent", scheduler=address)
     with pytest.raises(cubanz.CubanzError, match="for keep="):
         cubanz.predict_files(model, "a.fits", "o.fits", keep="absent", scheduler=address)
+
+
+def test_run_on_a_cluster_gives_the_local_result(tmp_path, cluster):
+    table = galaxies(1500, seed=3)
+    table["redshift"][500:] = np.nan
+    table.write(path := tmp_path / "in.fits")
+    settings = {"simulate": False, "committee": 1}
+    remote = cubanz.run(path, tmp_path / "out.fits", settings=settings, scheduler=cluster[0].scheduler.address)
+    assert_same(remote, cubanz.run(path, settings=settings), ("z_phot", "z_err", "z_spec"))
+
+
+def test_partitions_take_the_options_of_predict():
+    table = galaxies(300)
+    model = cubanz.CuBANz(simulate=False, committee=1).fit(table, filters="sdss")
+    asked = {"at_redshift": "redshift", "rest_frame": "U,V", "model_fluxes": True, "peaks": True}
+    found = cubanz.predict_partitions(model, dd.from_pandas(table.to_pandas(), npartitions=2), **asked).compute()
+    assert_same(found, model.predict(table, **asked), ("z_fit", "rest_U", "rest_V", "model_flux_r", "z_mode"))

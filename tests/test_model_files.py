@@ -163,7 +163,8 @@ def test_fuzzed_descriptions(path, place, value, delete):
     tree, key = places[place % len(places)]
     types = {json_type(tree[key]), json_type(value)}
     # Null stands for NaN or an absent part, and settings are converted as a user's are.
-    wrong_type = len(types) == 2 and type(None) not in types and tree is not description["settings"]
+    is_setting = any(tree is part for part in (description["settings"], *description["settings"].values()))
+    wrong_type = len(types) == 2 and type(None) not in types and not is_setting
     if delete:
         del tree[key]
     else:

@@ -367,7 +367,7 @@ class Estimator(ABC, Generic[SettingsT, FittedT]):
     @classmethod
     def read(cls, file: ModelFile) -> Self:
         """The model in an open file of this method."""
-        model = cls(file.description["seed"], **file.part("settings", dict))
+        model = cls(file.part("seed", int), **file.part("settings", dict))
         fitted = file.record(cls.FITTED)
         model._check(fitted)
         model._saved = Saved(fitted, file.part("version", str), file.contents())

@@ -153,7 +153,7 @@ class PointSources:
         """None if there are too few labels, and stars cannot be simulated for want of filter `curves`."""
         rng = np.random.default_rng([seed, 7])
         measurable = sample.photometry.measurable()
-        with_spectra = ~np.any([*sample.unfit.values(), *sample.untrainable().values(), sample.weights == 0], axis=0)
+        with_spectra = sample.trainable_rows()
         is_star, is_quasar, is_galaxy = (measurable & (sample.classes == name) for name in ("star", "qso", "galaxy"))
         is_galaxy |= with_spectra & ~is_quasar
         stars = _classifier(sample, bands, is_star, is_galaxy | is_quasar, rng, pool)

@@ -105,8 +105,7 @@ class RedshiftModel(Generic[StateT]):
             return self
         rng = np.random.default_rng([seed, 5])
         galaxies = sample.photometry.take(rng.permutation(len(sample))[:SAMPLE_ROWS])
-        sound = ~np.any([*sample.unfit.values(), *sample.untrainable().values()], axis=0)
-        rows = rng.permutation(np.flatnonzero(sound))[:SCORED_ROWS]
+        rows = rng.permutation(np.flatnonzero(sample.sound()))[:SCORED_ROWS]
         spectra = Spectra(sample.photometry.take(rows), sample.z[rows], np.ones(len(rows), np.float32))
         errors = typical_errors(galaxies, spectra, lambda photometry: self.answer(photometry)[1])
         return replace(self, origin=replace(self.origin, typical_errors=errors))

@@ -120,9 +120,17 @@ class Sample:
         """Which rows have no sound redshift, and may be galaxies for all that the catalogue says."""
         return ~self.not_galaxies & np.any(list(self.unfit.values()), axis=0)
 
+    def sound(self) -> np.ndarray:
+        """Which rows have a redshift and photometry that could be trained on, whatever their weights."""
+        return ~np.any([*self.unfit.values(), *self.untrainable().values()], axis=0)
+
+    def trainable_rows(self) -> np.ndarray:
+        """Which rows can be trained on. Unlike `training_rows`, it gives no note and no error."""
+        return self.sound() & (self.weights != 0)
+
     def trainable(self) -> int:
         """How many rows can be trained on."""
-        return int(np.sum(~np.any([*self.unfit.values(), *self.untrainable().values(), self.weights == 0], axis=0)))
+        return int(self.trainable_rows().sum())
 
     def training_rows(self, fewest: int) -> np.ndarray:
         """Which rows can be trained on. Fewer than `fewest` is an error."""
